@@ -1,0 +1,28 @@
+PYTHON ?= python3
+ENV := .conda
+BIN := $(ENV)/bin
+
+.PHONY: env demo test lint
+
+env: $(ENV)/.installed
+
+$(ENV)/.created: environment.yml
+	$(PYTHON) -m venv .bootstrap
+	.bootstrap/bin/python -m pip install --quiet "py-rattler>=0.30,<0.31" pyyaml
+	.bootstrap/bin/python scripts/create_env.py environment.yml $(ENV)
+	touch $@
+
+$(ENV)/.installed: $(ENV)/.created pyproject.toml
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+demo: env
+	$(BIN)/aqt demo --output output/demo
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/python -m pytest

@@ -1,0 +1,28 @@
+# `make env` builds .conda/ from this file. conda, mamba and micromamba read it too.
+name: aqt
+channels:
+  - conda-forge
+dependencies:
+  - python >=3.11
+  - detectron2
+  - pytorch >=2.10
+  - torchvision
+  - libblas * *mkl
+  - py-opencv * headless*
+  - pycocotools >=2.0.11
+  - setuptools >=77,<82 # Detectron2 0.6 imports pkg_resources
+  - scipy
+  - numba
+  - huggingface_hub
+  - safetensors
+  - tensorboard
+  - tqdm
+  - ijson
+  # Tests and checks
+  - pip
+  - pytest
+  - ruff
+  - mypy
+  - types-pyyaml
+  - timm
+  - transformers
