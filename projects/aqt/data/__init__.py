@@ -1,0 +1,1 @@
+"""Labelled and unlabelled images: readers, benchmarks, augmentation and loaders."""

@@ -1,0 +1,82 @@
+"""Finding image files and decoding them to upright 8-bit RGB."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from aqt.errors import InputError
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+# Pillow picks a decoder by content, and some of the others start external programs.
+_DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+_JUNK_PREFIXES = (".", "__MACOSX", "@eaDir")
+_EXIF_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """Decode a file to uint8 RGB [H, W, 3], turned as its EXIF tag says. Transparency is ignored."""
+    with _opened(path) as image:
+        turn = _EXIF_TURNS.get(_orientation(image))
+        rgb = _to_rgb(image)
+        return np.array(rgb if turn is None else rgb.transpose(turn))
+
+
+def image_size(path: str | Path) -> tuple[int, int]:
+    """The (width, height) that `read_image` gives, from the file's header alone."""
+    with _opened(path) as image:
+        return image.size[::-1] if _orientation(image) in (5, 6, 7, 8) else image.size
+
+
+def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+    """Files below `folder` with one of these lower-case suffixes, sorted. Hidden ones are left out."""
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real_parent = os.path.realpath(parent)
+        if real_parent in visited:  # a loop of links
+            folders.clear()
+            continue
+        visited.add(real_parent)
+        folders[:] = sorted(name for name in folders if not name.startswith(_JUNK_PREFIXES))
+        found += [Path(parent, name) for name in names if not name.startswith(_JUNK_PREFIXES)]
+    return sorted(path for path in found if path.suffix.lower() in suffixes)
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_DECODERS) as image:
+            yield image
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{path}: not an image of a known format ({', '.join(_DECODERS)})") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot read the image: {reason}") from None
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "TIFF":  # Pillow turns these itself
+        return 1
+    # The base method reads the header only; PNG's override would decode every pixel.
+    return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "F":
+        raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
+    if image.mode.startswith("I"):  # `convert` would clip 16-bit grey to white
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    elif image.mode == "P":  # straight to RGB, a palette with transparency draws a warning
+        image = image.convert("RGBA")
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,70 @@
+"""A checked set of labelled images, whatever format it came from."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from aqt.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def class_key(name: str) -> str:
+    """Two names with the same key are the same class."""
+    return name.strip().casefold()
+
+
+@dataclass
+class LabelledSet:
+    """Images and their boxes as Detectron2's standard dicts.
+
+    Each record has `file_name`, `height`, `width`, a unique `image_id` and `annotations`. Each annotation
+    has a `bbox` (XYXY_ABS, inside the image, not empty), `bbox_mode`, `iscrowd`, and a `category_id` that
+    indexes `class_names`.
+    """
+
+    name: str
+    class_names: list[str]
+    records: list[dict] = field(repr=False)
+    protocol: str = ""  # which images and boxes these are, for the report of a score
+    unscored: tuple[str, ...] = ()  # classes that the protocol leaves out of the mean
+    benchmark: str = ""  # the name, if this is one of our benchmark splits and not a namesake
+
+    def match_classes(self, class_names: Sequence[str]) -> list[int | None]:
+        """For each class of this set, its index in `class_names`, or None. At least one must match."""
+        indices = {class_key(name): index for index, name in enumerate(class_names)}
+        matches = [indices.get(class_key(name)) for name in self.class_names]
+        if all(match is None for match in matches):
+            raise InputError(
+                f"{self.name} has no class in common with the model: it has {', '.join(self.class_names)}; "
+                f"the model has {', '.join(class_names)}"
+            )
+        return matches
+
+    def with_classes(self, class_names: Sequence[str]) -> "LabelledSet":
+        """Renumber the classes by name, ignoring case. Boxes of other classes go; every image stays."""
+        matches = self.match_classes(class_names)
+        others = [name for name, match in zip(self.class_names, matches, strict=True) if match is None]
+        if others:
+            logger.info("%s: leaving out the boxes of %s", self.name, ", ".join(others))
+
+        def renumbered(boxes: list[dict]) -> list[dict]:
+            return [
+                {**box, "category_id": match}
+                for box in boxes
+                if (match := matches[box["category_id"]]) is not None
+            ]
+
+        records = [{**record, "annotations": renumbered(record["annotations"])} for record in self.records]
+        return replace(self, class_names=list(class_names), records=records)
+
+    def box_counts(self) -> list[int]:
+        """Boxes of each class, without crowd regions."""
+        counts = Counter(
+            box["category_id"]
+            for record in self.records
+            for box in record["annotations"]
+            if not box["iscrowd"]
+        )
+        return [counts[index] for index in range(len(self.class_names))]

@@ -1,0 +1,99 @@
+"""Checking what a reader found against the images, the same way for every format."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from detectron2.structures import BoxMode
+
+from aqt.data.images import image_size
+from aqt.data.labelled import LabelledSet, class_key
+from aqt.data.readers.labels import ImageLabels, Labels
+from aqt.data.readers.locate import locate_images
+from aqt.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_SWAPPED, _CLIPPED, _DROPPED = "had swapped corners", "were clipped", "were dropped as empty or outside"
+
+
+def distinct_classes(names: Iterable[str]) -> list[str]:
+    """Each class once, in its first spelling."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(class_key(name), name.strip())
+    return list(spellings.values())
+
+
+def check_labels(name: str, labels: Labels) -> LabelledSet:
+    """Find each image, compare its size with the labels, and clip the boxes to it."""
+    if not labels.images:
+        raise InputError(f"{name}: no labelled images")
+    if not labels.class_names:
+        raise InputError(f"{name}: no classes")
+    _refuse_fractions(name, labels)
+    class_names = distinct_classes(labels.class_names)
+    indices = {class_key(class_name): index for index, class_name in enumerate(class_names)}
+    records, repairs, examples = [], Counter[str](), {}
+    for number, (image, file) in enumerate(zip(labels.images, locate_images(labels), strict=True), 1):
+        width, height = _checked_size(image, file)
+        annotations = []
+        for box in image.boxes:
+            corners, repair = _fit(box.corners, width, height, labels.relative)
+            if repair:
+                repairs[repair] += 1
+                examples[repair] = image.origin
+            if repair != _DROPPED:
+                annotation = {
+                    "bbox": corners,
+                    "bbox_mode": BoxMode.XYXY_ABS,
+                    "category_id": indices[class_key(box.class_name)],
+                    "iscrowd": int(box.crowd),
+                }
+                annotations.append(annotation if box.area is None else {**annotation, "area": box.area})
+        records.append(
+            {
+                "file_name": str(file),
+                "height": height,
+                "width": width,
+                "image_id": number if image.image_id is None else image.image_id,
+                "annotations": annotations,
+            }
+        )
+    for repair, count in repairs.items():
+        logger.warning("%s: %d boxes %s (for example in %s)", name, count, repair, examples[repair])
+    labelled = LabelledSet(name, class_names, records, labels.protocol)
+    logger.info("%s: %d images, %d boxes", name, len(records), sum(labelled.box_counts()))
+    return labelled
+
+
+def _refuse_fractions(name: str, labels: Labels) -> None:
+    largest = max((max(box.corners) for image in labels.images for box in image.boxes), default=0)
+    if not labels.relative and 0 < largest <= 1.5:
+        raise InputError(f"{name}: the boxes are fractions of the image's size; this format needs pixels")
+
+
+def _checked_size(image: ImageLabels, file: Path) -> tuple[int, int]:
+    size = image_size(file)
+    if all(image.size) and image.size != size:
+        cause = "an EXIF rotation was ignored" if image.size == size[::-1] else "it was resized"
+        raise InputError(
+            f"{image.origin}: the labels are for {image.size[0]:g}x{image.size[1]:g} pixels, but {file} has "
+            f"{size[0]}x{size[1]}; perhaps {cause}"
+        )
+    return size
+
+
+def _fit(corners: list[float], width: int, height: int, relative: bool) -> tuple[list[float], str]:
+    """The box in pixels, ordered and inside the image, and the repair that this took."""
+    x1, y1, x2, y2 = corners
+    if relative:
+        x1, y1, x2, y2 = x1 * width, y1 * height, x2 * width, y2 * height
+    if 0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height:
+        return [x1, y1, x2, y2], ""
+    left, right = sorted(min(max(x, 0.0), float(width)) for x in (x1, x2))
+    top, bottom = sorted(min(max(y, 0.0), float(height)) for y in (y1, y2))
+    if left == right or top == bottom:
+        return [], _DROPPED
+    return [left, top, right, bottom], _SWAPPED if x1 > x2 or y1 > y2 else _CLIPPED

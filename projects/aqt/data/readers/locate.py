@@ -1,0 +1,79 @@
+"""Finding the image file that a label means."""
+
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from unicodedata import normalize
+from urllib.parse import unquote
+
+from aqt.data.images import IMAGE_SUFFIXES, find_files
+from aqt.data.readers.labels import ImageLabels, Labels
+from aqt.errors import InputError
+
+
+class ImageFolder:
+    """Looks up names that were written on another machine: stale folders, backslashes, other case."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def matches(self, file_name: str) -> list[Path]:
+        """The files that fit the name best. More than one means that it is ambiguous."""
+        name = PurePosixPath(file_name.replace("\\", "/"))
+        if not name.is_absolute() and (self.path / name).is_file():
+            return [self.path / name]
+        files = self._by_stem.get(_stem(name)) or self._by_stem.get(_stem(PurePosixPath(unquote(name.name))))
+        fits = {file: (_shared_folders(file, name), file.suffix == name.suffix) for file in files or ()}
+        best = max(fits.values(), default=None)
+        return [file for file, fit in fits.items() if fit == best]
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for file in find_files(self.path):
+            index[_stem(file)].append(file)
+        return index
+
+
+def locate_images(labels: Labels) -> list[Path]:
+    """One file for each of the labelled images, all from the first folder that holds any."""
+    if not labels.image_folders:
+        return [Path(image.file_name) for image in labels.images]
+    folders = [ImageFolder(path) for path in labels.image_folders if path.is_dir()]
+    first = labels.images[0]
+    folder = next((f for f in folders if any(f.matches(image.file_name) for image in labels.images)), None)
+    if folder is None:
+        searched = " or ".join(str(f.path) for f in folders) or labels.image_folders[0]
+        raise InputError(
+            f"{first.origin}: neither {first.file_name} nor any other image is in {searched}; "
+            "give the folder of the images"
+        )
+    files = [_only_match(folder, image) for image in labels.images]
+    owners: dict[Path, ImageLabels] = {}
+    for file, image in zip(files, labels.images, strict=True):
+        owner = owners.setdefault(file, image)
+        if owner is not image:
+            raise InputError(f"{image.origin}: {file} is also the image of {owner.origin}")
+    return files
+
+
+def _only_match(folder: ImageFolder, image: ImageLabels) -> Path:
+    files = folder.matches(image.file_name)
+    if not files:
+        raise InputError(f"{image.origin}: the image {image.file_name} is not in {folder.path}")
+    if len(files) > 1:
+        raise InputError(
+            f"{image.origin}: {image.file_name} could be {files[0]} or {files[1]}; "
+            "give a folder that holds only one"
+        )
+    return files[0]
+
+
+def _stem(name: Path | PurePosixPath) -> str:
+    stem = name.stem if name.suffix.lower() in IMAGE_SUFFIXES else name.name
+    return normalize("NFC", stem).casefold()  # macOS spells accents in two code points
+
+
+def _shared_folders(file: Path, name: PurePosixPath) -> int:
+    pairs = list(zip(reversed(file.parent.parts), reversed(name.parent.parts), strict=False))
+    return next((depth for depth, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))

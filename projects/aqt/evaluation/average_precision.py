@@ -1,0 +1,74 @@
+"""COCO's average precision for boxes, over all object sizes.
+
+Each image is matched as it arrives, so that processes share the work and exchange only the outcomes.
+D: detections, G: labelled boxes, T: IoU thresholds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+MAX_DETECTIONS = 100  # for each class in each image
+_RECALL_LEVELS = np.linspace(0, 1, 101)
+
+
+class Matches(NamedTuple):
+    """Detections and what became of them. One that is neither a hit nor a miss fell on a crowd region."""
+
+    scores: np.ndarray  # [D]
+    classes: np.ndarray  # [D]
+    hits: np.ndarray  # [D, T]
+    misses: np.ndarray  # [D, T]
+
+
+def match_image(boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, labels: list[dict]) -> Matches:
+    """Let each detection, best first, take the free label of its class that it overlaps most.
+
+    `boxes` [D, 4] and the annotations in `labels` are XYXY in pixels.
+    """
+    order = np.lexsort((-scores, classes))
+    rank_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    order = order[rank_in_class < MAX_DETECTIONS]
+    boxes, scores, classes = boxes[order].astype(np.float64), scores[order], classes[order]
+
+    crowd = np.array([label["iscrowd"] for label in labels], dtype=bool)
+    overlaps = _overlaps(boxes, np.array([label["bbox"] for label in labels]).reshape(-1, 4), crowd)
+    overlaps[classes[:, None] != np.array([label["category_id"] for label in labels])] = 0
+    on_crowd = overlaps[:, crowd].max(axis=1, initial=0)[:, None] >= IOU_THRESHOLDS
+    overlaps = overlaps[:, ~crowd][:, ::-1]  # reversed: COCO gives a tie to the last label
+
+    hits = np.zeros_like(on_crowd)
+    free = np.ones((len(IOU_THRESHOLDS), overlaps.shape[1]), dtype=bool)  # [T, G]
+    for detection in np.flatnonzero((overlaps >= IOU_THRESHOLDS[0]).any(axis=1)):
+        available = overlaps[detection] * free
+        hit = hits[detection] = available.max(axis=1) >= IOU_THRESHOLDS
+        free[hit, available.argmax(axis=1)[hit]] = False
+    return Matches(scores, classes, hits, ~hits & ~on_crowd)
+
+
+def average_precisions(images: list[Matches], box_counts: dict[int, int]) -> np.ndarray:
+    """AP in percent, [classes, T], of each class in `box_counts`, which gives its number of labels."""
+    result = np.zeros((len(box_counts), len(IOU_THRESHOLDS)))
+    if not images:
+        return result
+    scores, classes, hits, misses = map(np.concatenate, zip(*images, strict=True))
+    for row, (index, count) in enumerate(box_counts.items()):
+        own = np.flatnonzero(classes == index)
+        own = own[np.argsort(-scores[own], kind="stable")]
+        for column in range(len(IOU_THRESHOLDS)):
+            true, false = hits[own, column].cumsum(), misses[own, column].cumsum()
+            precision = np.append(true / np.maximum(true + false, 1), 0)  # 0 past the highest recall
+            best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
+            result[row, column] = 100 * best_from_here[np.searchsorted(true / count, _RECALL_LEVELS)].mean()
+    return result
+
+
+def _overlaps(boxes: np.ndarray, labels: np.ndarray, crowd: np.ndarray) -> np.ndarray:
+    """IoU, [D, G]; with a crowd region, the share of the detection that lies inside it."""
+    sides = np.minimum(boxes[:, None, 2:], labels[:, 2:]) - np.maximum(boxes[:, None, :2], labels[:, :2])
+    intersection = sides.clip(min=0).prod(axis=2)
+    box_areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)[:, None]
+    label_areas = (labels[:, 2:] - labels[:, :2]).prod(axis=1)
+    union = np.where(crowd, box_areas, box_areas + label_areas - intersection)
+    return np.divide(intersection, union, out=np.zeros_like(intersection), where=intersection > 0)
