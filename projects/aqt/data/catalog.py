@@ -1,40 +1,83 @@
-"""From a dataset's name or path to its labels or its images."""
+"""From a dataset's name or path to its labels, its classes or its images."""
 
+from difflib import get_close_matches
 from pathlib import Path
 
-from detectron2.data import DatasetCatalog
+from detectron2.data import DatasetCatalog, MetadataCatalog
 
-from aqt.data.images import find_files
+from aqt.data.benchmarks.splits import SPLITS, Split
+from aqt.data.images import IMAGE_SUFFIXES, find_files
 from aqt.data.labelled import LabelledSet
 from aqt.data.readers.check import check_labels, distinct_classes
-from aqt.data.readers.coco import read_coco
+from aqt.data.readers.detect import read_labels
 from aqt.data.readers.labels import Labels
-from aqt.data.readers.registered import read_registered, registered_records
+from aqt.data.readers.registered import read_registered, registered_images
 from aqt.errors import InputError
+
+__all__ = ["LabelledSet", "class_names_of", "list_images", "load_labelled", "register_benchmarks"]
 
 
 def register_benchmarks() -> None:
-    """Add the benchmarks to Detectron2's catalogs."""
+    """Add the benchmarks to Detectron2's catalogs without touching a file. A name in use is left alone."""
+    for name, split in SPLITS.items():
+        if name not in DatasetCatalog:
+            DatasetCatalog.register(name, split)
+            MetadataCatalog.get(name).thing_classes = list(split.class_names)
 
 
-def load_labelled(dataset: str, images: str = "") -> LabelledSet:
-    return check_labels(dataset, _read(dataset, images))
+def load_labelled(dataset: str, images: str = "", split: str = "") -> LabelledSet:
+    """Read labels and check them against their images.
+
+    Args:
+        dataset: a registered name, or the path of COCO, YOLO or Pascal VOC labels.
+        images: the folder of the images, where the layout does not show it.
+        split: "train" or "val": which to take if the path holds several, as a data.yaml does.
+    """
+    benchmark = _benchmark(dataset, images)
+    return benchmark.load() if benchmark else check_labels(dataset, _read(dataset, images, split))
 
 
-def class_names_of(dataset: str, images: str = "") -> list[str]:
-    return distinct_classes(_read(dataset, images).class_names)
+def class_names_of(dataset: str, images: str = "", split: str = "") -> list[str]:
+    """The classes that `load_labelled` gives, without opening an image, or any file for a benchmark."""
+    if benchmark := _benchmark(dataset, images):
+        return list(benchmark.class_names)
+    return distinct_classes(_read(dataset, images, split).class_names)
 
 
 def list_images(dataset: str) -> list[str]:
-    if dataset in DatasetCatalog:
-        return [record["file_name"] for record in registered_records(dataset)]
-    files = find_files(Path(dataset))
+    """The image files of a folder, at any depth, or of a registered name. A benchmark's labels stay shut."""
+    if benchmark := _benchmark(dataset):
+        files = benchmark.images()
+    elif dataset in DatasetCatalog:
+        files = registered_images(dataset)
+    elif (path := _existing(dataset)).is_dir():
+        files = find_files(path)
+    else:
+        raise InputError(f"{dataset} is a file; give a folder of images")
     if not files:
-        raise InputError(f"{dataset}: no images")
+        raise InputError(f"{dataset} holds no images ({', '.join(IMAGE_SUFFIXES)})")
     return [str(file) for file in files]
 
 
-def _read(dataset: str, images: str) -> Labels:
+def _benchmark(dataset: str, images: str = "") -> Split | None:
+    source = DatasetCatalog.data.get(dataset, SPLITS.get(dataset))
+    if source and images:
+        raise InputError(f"{dataset} is a registered dataset with images of its own; do not give {images}")
+    return source if isinstance(source, Split) else None
+
+
+def _read(dataset: str, images: str, split: str) -> Labels:
     if dataset in DatasetCatalog:
         return read_registered(dataset)
-    return read_coco(Path(dataset), Path(images) if images else None)
+    return read_labels(_existing(dataset), Path(images).expanduser() if images else None, split)
+
+
+def _existing(dataset: str) -> Path:
+    if not dataset:
+        raise InputError("no dataset was given")
+    path = Path(dataset).expanduser()
+    if not path.exists():
+        similar = get_close_matches(dataset, [*SPLITS, *DatasetCatalog], n=1)
+        hint = f"; did you mean {similar[0]}?" if similar else ""
+        raise InputError(f"{dataset}: no such file, folder or registered dataset{hint}")
+    return path

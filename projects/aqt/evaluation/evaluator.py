@@ -34,7 +34,7 @@ class AP50Evaluator(DatasetEvaluator):
         class_names: Sequence[str] | None = None,
         output_dir: str | None = None,
     ) -> None:
-        self._dataset = load_labelled(dataset) if isinstance(dataset, str) else dataset
+        self._dataset = load_labelled(dataset, split="val") if isinstance(dataset, str) else dataset
         self._output_dir = output_dir
         self._labels = {record["image_id"]: record["annotations"] for record in self._dataset.records}
 

@@ -1,0 +1,1 @@
+"""The paper's benchmarks: preparing their downloads, and the splits that are registered."""

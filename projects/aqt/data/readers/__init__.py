@@ -1,0 +1,1 @@
+"""One reader a label format. Each returns `Labels`, which `check_labels` turns into a `LabelledSet`."""

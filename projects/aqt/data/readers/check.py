@@ -64,7 +64,8 @@ def check_labels(name: str, labels: Labels) -> LabelledSet:
     for repair, count in repairs.items():
         logger.warning("%s: %d boxes %s (for example in %s)", name, count, repair, examples[repair])
     labelled = LabelledSet(name, class_names, records, labels.protocol)
-    logger.info("%s: %d images, %d boxes", name, len(records), sum(labelled.box_counts()))
+    boxes, first = sum(labelled.box_counts()), records[0]["file_name"]
+    logger.info("%s: %d boxes in %d images, such as %s", name, boxes, len(records), first)
     return labelled
 
 

@@ -1,22 +1,13 @@
 """COCO JSON."""
 
-import json
 from pathlib import Path
 
-from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers, reading
+from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers, read_json, reading
 from aqt.errors import InputError
-
-MAX_FILE_BYTES = 2 * 2**30  # parsing takes several times as much memory
 
 
 def read_coco(path: Path, images: Path | None = None) -> Labels:
-    with reading(path):
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"larger than {MAX_FILE_BYTES >> 30} GiB; split it or remove its masks")
-        try:
-            coco = json.loads(path.read_bytes())
-        except json.JSONDecodeError as error:
-            raise ValueError(f"not valid JSON: {error}") from None
+    coco = read_json(path)
     for key in ("images", "annotations", "categories"):
         if not isinstance(coco, dict) or not isinstance(coco.get(key), list):
             raise InputError(f"{path}: not COCO labels: there is no list '{key}' at the top")

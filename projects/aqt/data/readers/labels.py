@@ -1,5 +1,6 @@
 """What a reader makes of label files, before any image is looked at."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from xml.etree.ElementTree import ParseError
 from yaml import YAMLError
 
 from aqt.errors import InputError
+
+MAX_JSON_BYTES = 2 * 2**30  # parsing takes several times as much memory
 
 
 class Box(NamedTuple):
@@ -51,6 +54,8 @@ def reading(origin: object) -> Iterator[None]:
         raise InputError(f"{origin}: {error.strerror or error}") from None
     except UnicodeError:
         raise InputError(f"{origin}: not UTF-8 text; save it as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{origin}: cut off or not valid JSON: {error}") from None
     except RecursionError:
         raise InputError(f"{origin}: nested too deeply") from None
     except (TypeError, AttributeError) as error:
@@ -78,3 +83,17 @@ def flag(value: object, what: str) -> bool:
     if spelling in ("0", "0.0", "false", "", "none", "unspecified"):
         return False
     raise ValueError(f"{what} must be 0 or 1, not {value!r:.80}")
+
+
+def text_lines(path: Path) -> list[tuple[str, str]]:
+    """Each line that is not blank, after its origin for messages."""
+    with reading(path):
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    return [(f"{path}, line {number}", line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        if path.stat().st_size > MAX_JSON_BYTES:
+            raise ValueError(f"larger than {MAX_JSON_BYTES >> 30} GiB; split it or remove its masks")
+        return json.loads(path.read_bytes())

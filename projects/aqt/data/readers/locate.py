@@ -23,9 +23,26 @@ class ImageFolder:
         if not name.is_absolute() and (self.path / name).is_file():
             return [self.path / name]
         files = self._by_stem.get(_stem(name)) or self._by_stem.get(_stem(PurePosixPath(unquote(name.name))))
-        fits = {file: (_shared_folders(file, name), file.suffix == name.suffix) for file in files or ()}
+        fits = {
+            file: (
+                file.parent == self.path / name.parent,
+                _shared_folders(file, name),
+                file.suffix == name.suffix,
+            )
+            for file in files or ()
+        }
         best = max(fits.values(), default=None)
         return [file for file, fit in fits.items() if fit == best]
+
+    def only_match(self, file_name: str, origin: str) -> Path:
+        files = self.matches(file_name)
+        if not files:
+            raise InputError(f"{origin}: the image {file_name} is not in {self.path}")
+        if len(files) > 1:
+            raise InputError(
+                f"{origin}: {file_name} could be {files[0]} or {files[1]}; give a narrower folder"
+            )
+        return files[0]
 
     @cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
@@ -48,25 +65,13 @@ def locate_images(labels: Labels) -> list[Path]:
             f"{first.origin}: neither {first.file_name} nor any other image is in {searched}; "
             "give the folder of the images"
         )
-    files = [_only_match(folder, image) for image in labels.images]
+    files = [folder.only_match(image.file_name, image.origin) for image in labels.images]
     owners: dict[Path, ImageLabels] = {}
     for file, image in zip(files, labels.images, strict=True):
         owner = owners.setdefault(file, image)
         if owner is not image:
             raise InputError(f"{image.origin}: {file} is also the image of {owner.origin}")
     return files
-
-
-def _only_match(folder: ImageFolder, image: ImageLabels) -> Path:
-    files = folder.matches(image.file_name)
-    if not files:
-        raise InputError(f"{image.origin}: the image {image.file_name} is not in {folder.path}")
-    if len(files) > 1:
-        raise InputError(
-            f"{image.origin}: {image.file_name} could be {files[0]} or {files[1]}; "
-            "give a folder that holds only one"
-        )
-    return files[0]
 
 
 def _stem(name: Path | PurePosixPath) -> str:

@@ -1,5 +1,7 @@
 """Datasets that a user registered in Detectron2's DatasetCatalog."""
 
+from pathlib import Path
+
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
@@ -7,15 +9,17 @@ from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers, rea
 from aqt.errors import InputError
 
 
-def registered_records(name: str) -> list[dict]:
-    try:
-        return list(DatasetCatalog.get(name))
-    except OSError as error:
-        raise InputError(f"{name}: {error}") from None
+def registered_images(name: str) -> list[Path]:
+    records = _records(name)
+    with reading(f"{name}, a record"):
+        files = [Path(record["file_name"]) for record in records]
+    if missing := next((file for file in files if not file.is_file()), None):
+        raise InputError(f"{name}: the image {missing} is missing")
+    return files
 
 
 def read_registered(name: str) -> Labels:
-    records = registered_records(name)  # first: Detectron2's COCO loader sets the classes as it runs
+    records = _records(name)  # first: Detectron2's COCO loader sets the classes as it runs
     class_names = list(MetadataCatalog.get(name).get("thing_classes", ()))
     if not class_names:
         raise InputError(f"{name} has no classes: set MetadataCatalog.get({name!r}).thing_classes")
@@ -29,6 +33,13 @@ def read_registered(name: str) -> Labels:
             size = numbers([record.get("width", 0), record.get("height", 0)], "width and height")
             images[image_id] = ImageLabels(origin, str(record["file_name"]), boxes, tuple(size), image_id)
     return Labels(class_names, list(images.values()), [], "labels from Detectron2's DatasetCatalog")
+
+
+def _records(name: str) -> list[dict]:
+    try:
+        return list(DatasetCatalog.get(name))
+    except OSError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def _box(annotation: dict, class_names: list[str]) -> Box:

@@ -1,0 +1,94 @@
+"""Cityscapes, and Foggy Cityscapes, which shares its labels."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from aqt.data.benchmarks.download import STREET_CLASSES, Download
+from aqt.data.benchmarks.preparation import map_files, save_split
+from aqt.data.images import find_files
+from aqt.data.readers.labels import Box, ImageLabels, Labels, reading
+
+CITYSCAPES = Download(
+    "cityscapes",
+    "leftImg8bit_trainvaltest.zip, gtFine_trainvaltest.zip and, for fog, leftImg8bit_trainvaltest_foggy.zip "
+    "from https://www.cityscapes-dataset.com/downloads/ (needs an account)",
+    (
+        "leftImg8bit/{train,val}/<city>/<id>_leftImg8bit.png",
+        "gtFine/{train,val}/<city>/<id>_gtFine_instanceIds.png",
+        "leftImg8bit_foggy/{train,val}/<city>/<id>_leftImg8bit_foggy_beta_0.02.png (for fog)",
+    ),
+)
+_CLASS_OF_LABEL = dict(zip((24, 25, 26, 27, 28, 31, 32, 33), STREET_CLASSES, strict=True))
+# The ending of the files that are used in each folder.
+_CLEAR, _FOGGY, _MASKS = "leftImg8bit", "leftImg8bit_foggy", "gtFine"
+_ENDINGS = {
+    _CLEAR: "_leftImg8bit.png",
+    _FOGGY: "_leftImg8bit_foggy_beta_0.02.png",
+    _MASKS: "_gtFine_instanceIds.png",
+}
+
+
+def prepare_cityscapes() -> None:
+    """Write the boxes of train and val, and check the foggy images if there are any."""
+    masks = {split: _counterparts(split, _MASKS) for split in ("train", "val")}
+    for split, files in masks.items():
+        images = map_files(_read_mask, files, f"cityscapes_{split}")
+        protocol = "tight boxes of visible pixels, groups left out"
+        save_split(CITYSCAPES, f"cityscapes_{split}", Labels(list(STREET_CLASSES), images, [], protocol))
+    if not (CITYSCAPES.folder / _FOGGY).is_dir():
+        print(f"No Foggy Cityscapes: to use it, unpack it to {CITYSCAPES.folder / _FOGGY}")
+        return
+    for split in masks:
+        print(f"foggy_cityscapes_{split}: {len(foggy_images(split))} images, with the same boxes")
+
+
+def clear_images(split: str) -> list[Path]:
+    return _files(split, _CLEAR)
+
+
+def foggy_images(split: str) -> list[Path]:
+    """In the order of the clear images, so that the same index is the same scene."""
+    return _counterparts(split, _FOGGY) if (CITYSCAPES.folder / _CLEAR).is_dir() else _files(split, _FOGGY)
+
+
+def foggy_copy(clear_image: Path) -> Path:
+    return _same_scene(clear_image, _FOGGY)
+
+
+def _files(split: str, kind: str) -> list[Path]:
+    folder = CITYSCAPES.folder / kind / split
+    files = [file for file in find_files(folder) if file.name.endswith(_ENDINGS[kind])]
+    if not files:
+        raise CITYSCAPES.missing(f"There is no *{_ENDINGS[kind]} in {folder}")
+    return files
+
+
+def _counterparts(split: str, kind: str) -> list[Path]:
+    """The file of this kind for each clear image. A scene that only one side has is an incomplete copy."""
+    clear = clear_images(split)
+    for file in _files(split, kind):
+        CITYSCAPES.require(_same_scene(file, _CLEAR))
+    return [CITYSCAPES.require(_same_scene(file, kind)) for file in clear]
+
+
+def _same_scene(file: Path, kind: str) -> Path:
+    own_kind, *folders, name = file.relative_to(CITYSCAPES.folder).parts
+    return CITYSCAPES.folder.joinpath(kind, *folders, name.removesuffix(_ENDINGS[own_kind]) + _ENDINGS[kind])
+
+
+def _read_mask(file: Path) -> ImageLabels:
+    with reading(file), Image.open(file, formats=["PNG"]) as image:
+        if not image.mode.startswith("I"):
+            raise ValueError("not a 16-bit instance mask")
+        ids, size = np.asarray(image), image.size
+    boxes = []
+    # An instance is label * 1000 + n. A bare label, which marks a group, falls to 0 here.
+    for instance, extent in enumerate(ndimage.find_objects(ids), 1):
+        if extent is not None and (name := _CLASS_OF_LABEL.get(instance // 1000)):
+            rows, columns = extent
+            area = int(np.count_nonzero(ids[extent] == instance))
+            boxes.append(Box(name, [columns.start, rows.start, columns.stop, rows.stop], area=area))
+    return ImageLabels(str(file), str(_same_scene(file, _CLEAR)), boxes, size)

@@ -1,0 +1,42 @@
+"""Where a benchmark's files lie, and what to tell someone who lacks them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from aqt.errors import InputError
+
+STREET_CLASSES = ("person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle")
+
+
+def datasets_root() -> Path:
+    return Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str  # of its folder under the root, and of its script
+    source: str
+    layout: tuple[str, ...]
+
+    @property
+    def folder(self) -> Path:
+        return datasets_root() / self.name
+
+    def prepared(self, file_name: str) -> Path:
+        """Preparation writes apart from the downloads, which may be read-only."""
+        return datasets_root() / "aqt" / file_name
+
+    def missing(self, problem: str) -> InputError:
+        layout = "".join(f"    {line}\n" for line in self.layout)
+        return InputError(
+            f"{problem}.\n"
+            f"Expected in {self.folder} ($DETECTRON2_DATASETS/{self.name}):\n{layout}"
+            f"Download: {self.source}\n"
+            f"Then run: python datasets_prep/{self.name}.py"
+        )
+
+    def require(self, path: Path) -> Path:
+        if not path.exists():
+            raise self.missing(f"{path} is missing")
+        return path

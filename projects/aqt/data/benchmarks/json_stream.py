@@ -1,0 +1,32 @@
+"""Reading a JSON list of objects that is too large to parse at once."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+_CHUNK = 2**24  # characters; also the most that one entry is sure to be allowed
+_OPENING, _SEPARATOR = re.compile(r"\s*(\[)\s*"), re.compile(r"\s*([,\]])\s*")
+
+
+def stream_list(file: TextIO) -> Iterator[dict]:
+    """Yield each entry, at the speed of the standard library's C parser and in constant memory."""
+    decode = json.JSONDecoder().raw_decode
+    text = file.read(_CHUNK)
+    mark = _OPENING.match(text)
+    if not mark or not text.startswith("{", mark.end()):
+        raise ValueError("not a JSON list of objects")
+    count = 0
+    while mark[1] != "]":
+        start = mark.end()
+        if len(text) - start < _CHUNK and (more := file.read(_CHUNK)):
+            text, start = (text[start:] + more).lstrip(), 0
+        try:
+            entry, end = decode(text, start)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"entry {count} is cut off or not valid JSON: {error.msg}") from None
+        yield entry
+        count += 1
+        mark = _SEPARATOR.match(text, end)
+        if not mark:
+            raise ValueError(f"cut off or not valid JSON after {count} entries")

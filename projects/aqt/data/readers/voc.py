@@ -1,0 +1,65 @@
+"""Pascal VOC: one XML file an image."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from aqt.data.images import find_files
+from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers, reading, text_lines
+from aqt.data.readers.splits import choose_split, split_folder
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def read_voc(path: Path, images: Path | None = None, split: str = "") -> Labels:
+    """`path` is a folder with XML files somewhere below it, or a list such as ImageSets/Main/val.txt."""
+    path = path.absolute()
+    lists = {name: path / "ImageSets" / "Main" / f"{name}.txt" for name in ("train", "val")}
+    if all(file.is_file() for file in lists.values()):
+        path = choose_split(path, lists, split)
+    root = path.parents[2] if path.is_file() else path
+    usual = (root / name for name in ("Annotations", "annotations", "labels"))
+    folder = next((folder for folder in usual if find_files(folder, (".xml",))), root)
+    if path.is_file():
+        files = [folder / f"{line}.xml" for _, line in text_lines(path)]
+    else:
+        folder = split_folder(folder, split)
+        files = find_files(folder, (".xml",))
+    labelled = [read_voc_file(file, folder) for file in files]
+    class_names = sorted({box.class_name for image in labelled for box in image.boxes}, key=_alphabetical)
+    folders = [images] if images else _usual_image_folders(folder)
+    return Labels(class_names, labelled, folders, "Pascal VOC labels; difficult objects are not scored")
+
+
+def read_voc_file(file: Path, folder: Path) -> ImageLabels:
+    """The image is named after the file's path in `folder`, since <filename> is often wrong."""
+    with reading(file):
+        # ElementTree loads no external entity, and expat limits how far internal ones expand.
+        root = ElementTree.parse(file).getroot()
+        if root.tag != "annotation":
+            raise ValueError(f"not Pascal VOC: it starts with <{root.tag}>, not <annotation>")
+        size = numbers([root.findtext(f"size/{side}") or 0 for side in ("width", "height")], "the size")
+    image = ImageLabels(str(file), str(file.relative_to(folder).with_suffix("")), size=tuple(size))
+    for number, element in enumerate(root.findall("object"), 1):
+        with reading(f"{file}, object {number}"):
+            corners = numbers([_text(element, f"bndbox/{tag}") for tag in _CORNERS], ", ".join(_CORNERS))
+            difficult = flag(element.findtext("difficult"), "difficult")
+            image.boxes.append(Box(_text(element, "name"), corners, crowd=difficult))
+    return image
+
+
+def _text(element: ElementTree.Element, tag: str) -> str:
+    text = element.findtext(tag, "").strip()
+    if not text:
+        raise KeyError(tag)
+    return text
+
+
+def _alphabetical(name: str) -> tuple[str, str]:
+    return name.casefold(), name
+
+
+def _usual_image_folders(folder: Path) -> list[Path]:
+    above = folder.parent
+    beside = [above / "JPEGImages", above / "images"]
+    same_split = [above.parent / name / folder.name for name in ("JPEGImages", "images")]
+    return [folder, *beside, *same_split]

@@ -1,0 +1,165 @@
+"""YOLO: one text file an image, in fractions of its size, and one file that names the classes."""
+
+from pathlib import Path, PurePosixPath
+
+import yaml
+
+from aqt.data.images import find_files
+from aqt.data.readers.labels import Box, ImageLabels, Labels, numbers, reading, text_lines
+from aqt.data.readers.locate import ImageFolder
+from aqt.data.readers.splits import choose_split, split_folder, split_named
+from aqt.errors import InputError
+
+YAML_SUFFIXES = (".yaml", ".yml")
+_NAMES_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "_darknet.labels")
+
+
+def read_yolo(path: Path, images: Path | None = None, split: str = "") -> Labels:
+    """`path` is data.yaml, the dataset's folder, or a folder of labels in it."""
+    path = path.absolute()
+    names_file = path if path.is_file() else find_names_file(path)
+    if names_file is None:
+        raise InputError(f"{path}: YOLO labels need their class names in a data.yaml or classes.txt nearby")
+    with reading(names_file):
+        settings = _settings(names_file)
+        class_names = _class_names(settings)
+        folder = path.parent if path.is_file() else path
+        splits = _splits(settings, folder) if folder == names_file.parent else {}
+
+    if images:
+        image_folder = split_folder(images.absolute(), split)
+        files = _pair_folders(image_folder, _labels_for(image_folder, folder, split))
+    else:
+        source = choose_split(names_file, splits, split) if splits else _images_for(folder, split)
+        files = _pair_listed(source) if source.is_file() else _pair_folders(source, _usual_labels(source))
+    if not any(files.values()):
+        raise InputError(f"{path}: none of the images has a label file")
+    labelled = [_read_image_labels(image, file, class_names) for image, file in files.items()]
+    return Labels(class_names, labelled, [], "YOLO labels", relative=True)
+
+
+def find_names_file(folder: Path) -> Path | None:
+    """The file that names the classes, in the folder or up to two above it."""
+    folder = folder.absolute()
+    files = (parent / name for parent in (folder, *folder.parents[:2]) for name in _NAMES_FILES)
+    return next((file for file in files if file.is_file()), None)
+
+
+def _settings(names_file: Path) -> dict:
+    if names_file.suffix.lower() not in YAML_SUFFIXES:
+        lines = names_file.read_text(encoding="utf-8-sig").rstrip().splitlines()
+        return {"names": lines}
+    # BaseLoader builds only strings, lists and maps: no tag runs, and a class called "no" stays "no".
+    settings = yaml.load(names_file.read_bytes(), Loader=yaml.BaseLoader)
+    if not isinstance(settings, dict):
+        raise KeyError("names")
+    return settings
+
+
+def _class_names(settings: dict) -> list[str]:
+    names = settings["names"]
+    if isinstance(names, dict):
+        if set(names) != set(map(str, range(len(names)))):
+            raise ValueError(f"the keys of 'names' must be the numbers 0 to {len(names) - 1}")
+        names = [names[str(index)] for index in range(len(names))]
+    if not isinstance(names, list) or not all(isinstance(name, str) and name.strip() for name in names):
+        raise ValueError("the class names must be a list, or a map from 0, 1, ..., with no name empty")
+    return names
+
+
+def _splits(settings: dict, root: Path) -> dict[str, Path]:
+    """The folders or lists of images that data.yaml names and that exist."""
+    splits = {}
+    for key, entry in settings.items():
+        if not split_named(key) or not entry:
+            continue
+        if not isinstance(entry, str):
+            raise ValueError(f"'{key}' must be one folder or one .txt list")
+        # The leading folders are often another machine's; "images" alone would fit any split.
+        parts = PurePosixPath(entry.replace("\\", "/")).parts or (".",)
+        tails = [parts[start:] for start in range(len(parts)) if not start or parts[start:] != ("images",)]
+        paths = [root.joinpath(*tail) for tail in tails if tail[0] != ".."]
+        paths.append(root.joinpath(settings.get("path", ""), *parts))
+        if path := next((path for path in paths if path.exists()), None):
+            splits[split_named(key)] = path / "images" if (path / "images").is_dir() else path
+    return splits
+
+
+def _images_for(folder: Path, split: str) -> Path:
+    folder = split_folder(folder, split)
+    if (folder / "images").is_dir():
+        return split_folder(folder / "images", split)
+    return _counterpart(folder, "labels", "images") or folder
+
+
+def _labels_for(image_folder: Path, folder: Path, split: str) -> Path:
+    """Where in `folder` the labels of images that may lie elsewhere are."""
+    usual = _usual_labels(image_folder)
+    if usual.is_relative_to(folder) and find_files(usual, (".txt",)):
+        return usual
+    folder = split_folder(folder, split)
+    return split_folder(folder / "labels", split) if (folder / "labels").is_dir() else folder
+
+
+def _usual_labels(image_folder: Path) -> Path:
+    return _counterpart(image_folder, "images", "labels") or image_folder
+
+
+def _counterpart(folder: Path, name: str, other: str) -> Path | None:
+    """The existing folder whose path has `other` in place of the last `name`."""
+    for parent in (folder, *folder.parents):
+        if parent.name == name:
+            counterpart = parent.with_name(other) / folder.relative_to(parent)
+            return counterpart if counterpart.is_dir() else None
+    return None
+
+
+def _pair_folders(image_folder: Path, label_folder: Path) -> dict[Path, Path | None]:
+    """Each image with its label file. An image without objects needs none."""
+    names = {image: image.relative_to(image_folder).with_suffix("") for image in find_files(image_folder)}
+    if not names:
+        raise InputError(f"{image_folder} holds no images; give the folder of the images")
+    files = {
+        file.relative_to(label_folder).with_suffix(""): file
+        for file in find_files(label_folder, (".txt",))
+        if not _is_about_dataset(file)
+    }
+    if orphans := sorted(files.keys() - names.values()):
+        raise InputError(f"{files[orphans[0]]}: there is no image of that name in {image_folder}")
+    return {image: files.get(name) for image, name in names.items()}
+
+
+def _pair_listed(image_list: Path) -> dict[Path, Path | None]:
+    folder = ImageFolder(image_list.parent)
+    images = [folder.only_match(line, origin) for origin, line in text_lines(image_list)]
+    files = {image: _usual_labels(image.parent) / f"{image.stem}.txt" for image in images}
+    return {image: file if file.is_file() else None for image, file in files.items()}
+
+
+def _is_about_dataset(file: Path) -> bool:
+    return file.name in _NAMES_FILES or file.name.startswith("README") or bool(split_named(file.stem))
+
+
+def _read_image_labels(image: Path, file: Path | None, class_names: list[str]) -> ImageLabels:
+    labels = ImageLabels(str(file or image), str(image))
+    for origin, line in text_lines(file) if file else ():
+        with reading(origin):
+            labels.boxes.append(_box(numbers(line.split(), "the fields"), class_names))
+    return labels
+
+
+def _box(fields: list[float], class_names: list[str]) -> Box:
+    index, *values = fields
+    if index not in range(len(class_names)):
+        raise ValueError(f"class {index:g} is not one of the {len(class_names)} named, counting from 0")
+    if len(values) == 4:
+        x, y, width, height = values
+        corners = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    elif len(values) >= 6 and len(values) % 2 == 0:
+        xs, ys = values[::2], values[1::2]
+        corners = [min(xs), min(ys), max(xs), max(ys)]
+    else:
+        raise ValueError(f"expected 'class x y width height' or a polygon, not {len(fields)} numbers")
+    if max(values) > 2:  # a little over 1 is only a box that sticks out
+        raise ValueError(f"{max(values):g} looks like pixels; YOLO needs fractions of the image's size")
+    return Box(class_names[int(index)], corners)

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from aqt.data.images import find_files, image_size, read_image
+from aqt.errors import InputError
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (6, 10, 3), dtype=np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix", "colour", "expected"),
+    [
+        ("RGB", ".png", (200, 100, 50), (200, 100, 50)),
+        ("RGBA", ".png", (200, 100, 50, 7), (200, 100, 50)),
+        ("P", ".png", (200, 100, 50), (200, 100, 50)),
+        ("L", ".png", 90, (90, 90, 90)),
+        ("LA", ".png", (90, 3), (90, 90, 90)),
+        ("1", ".png", 1, (255, 255, 255)),
+        ("I;16", ".png", 90 * 257, (90, 90, 90)),
+        ("I;16", ".tif", 90 * 257, (90, 90, 90)),
+        ("CMYK", ".jpg", (55, 155, 205, 0), (200, 100, 50)),
+    ],
+)
+def test_every_mode_becomes_rgb(tmp_path, mode, suffix, colour, expected):
+    Image.new(mode, (10, 6), colour).save(path := tmp_path / f"image{suffix}")
+    pixels = read_image(path)
+    assert pixels.shape == (6, 10, 3) and pixels.dtype == np.uint8 and pixels.flags.writeable
+    assert np.abs(pixels.astype(int) - expected).max() <= 1
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_rotation_is_applied_once(tmp_path, suffix, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(PIXELS).save(path := tmp_path / f"image{suffix}", exif=exif)
+    with Image.open(path) as image:
+        expected = np.asarray(ImageOps.exif_transpose(image))
+    assert np.array_equal(read_image(path), expected)
+    assert image_size(path) == expected.shape[1::-1] == ((6, 10) if orientation > 4 else (10, 6))
+
+
+def test_unreadable_files_are_named(tmp_path):
+    Image.fromarray(PIXELS.repeat(20, 0).repeat(20, 1)).save(tmp_path / "whole.jpg")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "whole.jpg").read_bytes()[:1500])
+    (tmp_path / "text.jpg").write_text("not an image")
+    (tmp_path / "huge.ppm").write_text("P6 50000 50000 255 ")
+    Image.new("F", (4, 4)).save(tmp_path / "float.tif")
+    for name in ("cut.jpg", "text.jpg", "absent.jpg", "huge.ppm", "float.tif"):
+        with pytest.raises(InputError, match=name):
+            read_image(tmp_path / name)
+
+
+def test_find_files_skips_junk_and_survives_a_loop_of_links(make_tree):
+    names = ["b.JPG", "a/c.png", ".DS_Store", "._b.jpg", "Thumbs.db", "__MACOSX/x.jpg", ".cache/y.jpg"]
+    root = make_tree(dict.fromkeys(names, ""))
+    (root / "a" / "loop").symlink_to(root)
+    assert find_files(root) == [root / "a/c.png", root / "b.JPG"]
