@@ -13,6 +13,7 @@ dependencies:
   - setuptools >=77,<82 # Detectron2 0.6 imports pkg_resources
   - scipy
   - numba
+  - triton >=3.6 # Linux only. Compiles the GPU kernel; without a GPU, its tests run interpreted
   - huggingface_hub
   - safetensors
   - tensorboard

@@ -29,6 +29,8 @@ def deformable_attention(
     Sampling is that of `grid_sample` with zero padding and `align_corners=False`. A location that is
     infinite or NaN counts as outside the map: it adds nothing, and it and its weight get a zero gradient.
     Everything is computed in float32, or in float64 for a float64 `value`, whatever autocast says.
+    The kernels have first derivatives only. Numba's results are the same for any number of threads;
+    Triton sums the gradient of `value` in no fixed order.
 
     Args:
         value: [B, tokens, heads, D], the levels one after another, each in row-major order.
@@ -85,6 +87,8 @@ def _check_arguments(
         )
     if weights.shape != locations.shape[:-1]:
         raise ValueError(f"weights must be {list(locations.shape[:-1])}, got {list(weights.shape)}")
+    if tokens >= 2**24:
+        raise ValueError(f"value has {tokens} tokens; float32 tells only 2**24 cells apart")
     if not value.device == locations.device == weights.device:
         raise ValueError(
             "value, locations and weights must be on one device, "

@@ -11,7 +11,7 @@ from .threads import run_on_threads
 
 # From this many samples a token, it pays to copy each head's values together first. Left interleaved with
 # the other heads, they fall into a fraction of the cache's sets.
-PACKING_THRESHOLD = 2
+PACKING_THRESHOLD = 1
 
 
 def forward(value: Tensor, level_sizes: tuple[int, ...], locations: Tensor, weights: Tensor) -> Tensor:
