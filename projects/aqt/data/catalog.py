@@ -45,7 +45,7 @@ def class_names_of(dataset: str, images: str = "", split: str = "") -> list[str]
 
 
 def list_images(dataset: str) -> list[str]:
-    """The image files of a folder, at any depth, or of a registered name. A benchmark's labels stay shut."""
+    """The image files of a folder, at any depth, or of a registered name. No benchmark label is read."""
     if benchmark := _benchmark(dataset):
         files = benchmark.images()
     elif dataset in DatasetCatalog:

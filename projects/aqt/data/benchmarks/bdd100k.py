@@ -1,5 +1,6 @@
 """The daytime images of BDD100k, from any of its three forms of labels."""
 
+from io import TextIOWrapper
 from pathlib import Path
 
 from tqdm import tqdm
@@ -91,12 +92,13 @@ def _read_list(path: Path, title: str) -> list[ImageLabels | None]:
     frames = []
     with (
         reading(path),
-        path.open(encoding="utf-8-sig") as file,
+        path.open("rb") as file,
+        TextIOWrapper(file, encoding="utf-8-sig") as text,
         tqdm(desc=title, total=path.stat().st_size, unit="B", unit_scale=True) as progress,
     ):
-        for index, frame in enumerate(stream_list(file)):
+        for index, frame in enumerate(stream_list(text)):
             frames.append(_daytime_labels(frame, f"{path}, entry {index}"))
-            progress.update(file.buffer.tell() - progress.n)
+            progress.update(file.tell() - progress.n)
     return frames
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-_CHUNK = 2**24  # characters; also the most that one entry is sure to be allowed
+_CHUNK = 2**24  # characters read at a time; an entry may be this long
 _OPENING, _SEPARATOR = re.compile(r"\s*(\[)\s*"), re.compile(r"\s*([,\]])\s*")
 
 

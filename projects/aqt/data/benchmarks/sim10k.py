@@ -21,7 +21,8 @@ def prepare_sim10k() -> None:
     image_folder, folder = _image_folder(), SIM10K.require(SIM10K.folder / "VOC2012" / "Annotations")
     images = map_files(partial(read_voc_file, folder=folder), find_files(folder, (".xml",)), "sim10k_train")
     for image in images:
-        # The protocol keeps every car, also one that is marked difficult.
+        # The protocol keeps every car, also a difficult one, and does not depend on the stated size.
+        image.size = (0, 0)
         image.boxes = [box._replace(crowd=False) for box in image.boxes if box.class_name == "car"]
     save_split(SIM10K, "sim10k_train", Labels(["car"], images, [image_folder], "cars"))
 

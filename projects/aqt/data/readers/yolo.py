@@ -50,7 +50,8 @@ def _settings(names_file: Path) -> dict:
         lines = names_file.read_text(encoding="utf-8-sig").rstrip().splitlines()
         return {"names": lines}
     # BaseLoader builds only strings, lists and maps: no tag runs, and a class called "no" stays "no".
-    settings = yaml.load(names_file.read_bytes(), Loader=yaml.BaseLoader)
+    with names_file.open("rb") as file:
+        settings = yaml.load(file, Loader=yaml.BaseLoader)
     if not isinstance(settings, dict):
         raise KeyError("names")
     return settings
@@ -58,6 +59,8 @@ def _settings(names_file: Path) -> dict:
 
 def _class_names(settings: dict) -> list[str]:
     names = settings["names"]
+    if not names:
+        raise ValueError("no class is named")
     if isinstance(names, dict):
         if set(names) != set(map(str, range(len(names)))):
             raise ValueError(f"the keys of 'names' must be the numbers 0 to {len(names) - 1}")
