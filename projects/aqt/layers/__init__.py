@@ -1,0 +1,1 @@
+"""Building blocks of detectors and adapters. They need torch alone."""

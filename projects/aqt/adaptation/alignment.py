@@ -1,0 +1,73 @@
+"""The domain loss, and the alignments that read tokens as they are.
+
+Shapes: B images, C channels.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from aqt.adaptation.query import QueryBlocks
+from aqt.adaptation.reversal import reverse
+from aqt.layers.blocks import MLP, init_xavier
+from aqt.layers.features import Features
+
+
+class Alignment(nn.Module):
+    """Classifies an image's domain from what `describe` gathers behind a gradient reversal."""
+
+    def __init__(self, *, width: int, weight: float, gamma: float = 0.0) -> None:
+        """
+        Args:
+            width: of the vectors that `describe` returns.
+            weight: of the loss.
+            gamma: the loss is multiplied by (1 - p_true) ** gamma, which spares easy images.
+        """
+        super().__init__()
+        self.weight, self.gamma = weight, gamma
+        self.classifier = MLP(width, 1)
+        init_xavier(self.classifier)
+        for layer in self.classifier.layers:
+            nn.init.zeros_(layer.get_parameter("bias"))
+
+    def describe(self, features: Features) -> Tensor:
+        """[B, any number, C]: vectors that are each classified."""
+        raise NotImplementedError
+
+    def forward(self, features: Features, is_target: Tensor) -> Tensor:
+        """The weighted loss, a mean over all logits. `is_target` is [B], boolean."""
+        logits = self.classifier(self.describe(features))
+        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+        wrongness = torch.where(is_target[:, None, None], -logits, logits)
+        loss = F.softplus(wrongness)
+        if self.gamma:
+            loss = loss * (self.gamma * F.logsigmoid(wrongness)).exp()
+        return self.weight * loss.mean()
+
+
+class BackboneAlignment(Alignment):
+    """Classifies every token of the neck, padded ones too."""
+
+    def describe(self, features: Features) -> Tensor:
+        return reverse(features.neck)
+
+
+class _LearnedQueryAlignment(Alignment):
+    def __init__(self, *, width: int, layers: int, heads: int, dropout: float, weight: float, gamma: float) -> None:
+        super().__init__(width=width, weight=weight, gamma=gamma)
+        self.query = nn.Parameter(nn.init.xavier_uniform_(torch.empty(1, 1, width)))
+        self.blocks = QueryBlocks(width, layers, heads, dropout)
+
+
+class SpaceAlignment(_LearnedQueryAlignment):
+    """A query over the encoder's tokens of all levels, classified after every layer."""
+
+    def describe(self, features: Features) -> Tensor:
+        return self.blocks(self.query[0], features.encoder, features.encoder_position, features.grid.padding)
+
+
+class InstanceAlignment(_LearnedQueryAlignment):
+    """A query over the decoder's object queries, classified after the last layer."""
+
+    def describe(self, features: Features) -> Tensor:
+        return self.blocks(self.query[0], features.decoder, features.decoder_position)[:, -1:]

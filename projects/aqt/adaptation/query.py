@@ -1,0 +1,82 @@
+"""The adversarial query: one vector that reads a detector's tokens, layer after layer.
+
+Shapes: B sequences, T tokens, C channels, H heads.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from aqt.adaptation.reversal import reverse
+from aqt.layers.blocks import ResidualNorm, init_xavier
+
+
+class QueryAttention(nn.Module):
+    """`nn.MultiheadAttention(query, reverse(tokens + position), reverse(tokens))`, for a single query.
+
+    It has that module's parameters, but projects no token: the key map is folded into the query, and
+    the value map is applied after pooling.
+    """
+
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.in_proj_weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(3 * width, width)))
+        self.in_proj_bias = nn.Parameter(torch.zeros(3 * width))
+        self.out_proj = nn.Linear(width, width)
+        self.dropout = nn.Dropout(dropout)
+        nn.init.zeros_(self.out_proj.bias)
+
+    def forward(self, query: Tensor, tokens: Tensor, position: Tensor, padding: Tensor | None) -> Tensor:
+        """`query` is [B, C], `tokens` [B, T, C], `position` [B or 1, T, C], `padding` [B, T]. Returns [B, C]."""
+        query_map, key_map, value_map = self.in_proj_weight.unflatten(0, (3, self.heads, -1))  # [H, C / H, C]
+        # The key bias adds the same to every logit, so it has no effect.
+        query_bias, _, value_bias = self.in_proj_bias.view(3, self.heads, -1)
+        projected = (torch.einsum("bc,hdc->bhd", query, query_map) + query_bias) * query_map.shape[1] ** -0.5
+
+        # Reversing the small result, and the small probe once more, equals reversing the many tokens.
+        probe = reverse(torch.einsum("bhd,hdc->bch", projected, key_map))
+        logits = (tokens @ probe + position @ probe).transpose(1, 2)  # [B, H, T]
+        if padding is not None:
+            logits = logits.masked_fill(padding[:, None], -torch.inf)
+        attention = self.dropout(logits.softmax(dim=-1, dtype=self.in_proj_bias.dtype))
+        pooled = reverse(attention @ tokens)  # [B, H, C]
+        mass = reverse(attention.sum(dim=-1, keepdim=True))  # not 1 after dropout
+
+        values = torch.einsum("bhc,hdc->bhd", pooled, value_map) + mass * value_bias
+        return self.out_proj(values.flatten(1))
+
+
+class QueryBlock(nn.Module):
+    """Updates the query from one detector layer's tokens."""
+
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.attention = QueryAttention(width, heads, dropout)
+        self.attention_norm = ResidualNorm(width, dropout)
+        self.linear = nn.Linear(width, width)
+        self.linear_norm = ResidualNorm(width, dropout)
+        init_xavier(self)
+
+    def forward(self, query: Tensor, tokens: Tensor, position: Tensor, padding: Tensor | None) -> Tensor:
+        query = self.attention_norm(query, self.attention(query, tokens, position, padding))
+        return self.linear_norm(query, self.linear(query))
+
+
+class QueryBlocks(nn.ModuleList):
+    """One block for each of a detector's layers."""
+
+    def __init__(self, width: int, layers: int, heads: int, dropout: float) -> None:
+        super().__init__(QueryBlock(width, heads, dropout) for _ in range(layers))
+
+    def forward(
+        self, query: Tensor, layers: Sequence[Tensor], position: Tensor, padding: Tensor | None = None
+    ) -> Tensor:
+        """Returns [B, layers, C]: the query, [B or 1, C] at first, after each of the [B, T, C] `layers`."""
+        query = query.expand(len(layers[0]), -1)
+        states = []
+        for block, tokens in zip(self, layers, strict=True):
+            query = block(query, tokens, position, padding)
+            states.append(query)
+        return torch.stack(states, dim=1)

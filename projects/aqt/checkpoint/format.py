@@ -1,0 +1,96 @@
+"""Reading checkpoint files without running code, and writing aqt's own. docs/checkpoints.md has the format."""
+
+import argparse
+import os
+import pickle
+import re
+from collections import OrderedDict
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+import safetensors.torch
+import torch
+from fvcore.common.checkpoint import Checkpointer as BaseCheckpointer
+from torch import nn
+
+from aqt.errors import InputError
+
+FORMAT_VERSION = 1
+
+# Others' checkpoints keep their settings beside the weights. These are read as inert containers.
+_SETTINGS_TYPES: list[Any] = [argparse.Namespace, (OrderedDict, "yacs.config.CfgNode")]
+
+
+def _download(repository: str) -> Path:
+    from huggingface_hub import errors, hf_hub_download  # slow to import, and seldom needed
+
+    try:
+        return Path(hf_hub_download(repository, "model.safetensors"))
+    except (OSError, errors.HfHubHTTPError, errors.EntryNotFoundError, errors.HFValidationError) as error:
+        raise InputError(
+            f"{repository} is no file here, and neither the Hugging Face hub nor its cache has such a model "
+            f"({type(error).__name__}). Without a network, set MODEL.WEIGHTS to a local file."
+        ) from None
+
+
+def _locate(weights: str) -> Path:
+    path = Path(weights).expanduser()
+    if path.is_file():
+        return path
+    is_file_name = path.suffix in (".pth", ".pt", ".pkl", ".bin", ".safetensors") or path.exists()
+    if is_file_name or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", weights):
+        raise InputError(f"There is no weights file {weights}.")
+    return _download(weights)
+
+
+def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
+    """Read a file, or a model of the Hugging Face hub. The result holds the tensors under "model"."""
+    path = _locate(os.fspath(weights))
+    try:
+        with torch.serialization.safe_globals(_SETTINGS_TYPES):
+            is_safetensors = path.suffix == ".safetensors"
+            content = safetensors.torch.load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+    except (pickle.UnpicklingError, safetensors.SafetensorError, RuntimeError, EOFError, OSError, LookupError, ValueError):
+        raise InputError(
+            f"{path} is no checkpoint that can be read: it is cut short, is another kind of file, "
+            "or holds Python objects that would run code."
+        ) from None
+    checkpoint = content if isinstance(content, dict) and "model" in content else {"model": content}
+    tensors = checkpoint["model"]
+    if not (isinstance(tensors, dict) and tensors and all(torch.is_tensor(value) for value in tensors.values())):
+        raise InputError(f"{path} holds no model's weights.")
+    if checkpoint.get("aqt_format", FORMAT_VERSION) > FORMAT_VERSION:
+        raise InputError(f"{path} has format {checkpoint['aqt_format']}, which needs a newer release of aqt.")
+    # DistributedDataParallel adds this prefix.
+    return checkpoint | {"model": {key.removeprefix("module."): value for key, value in tensors.items()}}
+
+
+def _write_atomically(path: Path, write: Callable[[IO[bytes]], Any]) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class Checkpointer(BaseCheckpointer):
+    """Detectron2's checkpointer, but a file is whole or absent, and describes its model."""
+
+    def __init__(self, model: nn.Module, save_dir: str, *, description: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(model, save_dir, **kwargs)
+        self.description = description
+
+    def save(self, name: str, **extra: Any) -> None:
+        if not self.save_to_disk:
+            return
+        content = {"aqt_format": FORMAT_VERSION, **self.description, "model": self.model.state_dict(), **extra}
+        content |= {key: part.state_dict() for key, part in self.checkpointables.items()}
+        path = Path(self.save_dir, f"{name}.pth")
+        self.logger.info("Saving checkpoint to %s", path)
+        _write_atomically(path, lambda file: torch.save(content, file))
+        _write_atomically(path.with_name("last_checkpoint"), lambda file: file.write(path.name.encode()))

@@ -1,0 +1,119 @@
+"""Loading weights of any known layout into a model, all of them or none."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from aqt.checkpoint import layouts
+from aqt.checkpoint.format import read_checkpoint
+from aqt.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_CLASSIFIER = re.compile(r"detector\.heads\.\d+\.classifier\.")
+_PROPOSAL_CLASSIFIER = "detector.queries.heads.classifier."
+
+
+def load_weights(model: Any, weights: str | os.PathLike, class_names: Sequence[str] = ()) -> None:
+    """Load an aqt checkpoint, one of the AQT authors', or an ImageNet backbone.
+
+    An adapter that only one side has is skipped. Any other key or shape that does not fit raises an
+    `InputError` that names it, and leaves the model as it was.
+
+    Args:
+        weights: a file, or a model on the Hugging Face hub such as "timm/resnet50.tv_in1k". "" loads nothing.
+        class_names: the order of the file's classes, if it does not state them and it is not the model's.
+    """
+    if weights:
+        apply_checkpoint(model, read_checkpoint(weights), os.fspath(weights), class_names)
+
+
+def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_names: Sequence[str] = ()) -> None:
+    """`load_weights`, for a checkpoint that has been read from `origin`."""
+    given = checkpoint["model"]
+    module = model
+    if layouts.is_release(given):
+        given = _without_unused_logit(layouts.from_release(given), model.detector.num_classes)
+    elif not holds_detector(checkpoint):
+        module = model.detector.backbone
+        given = _backbone_weights(given, module.state_dict())
+
+    expected = module.state_dict()
+    if one_sided := _adapters(given) ^ _adapters(expected):
+        logger.info("Adapters not in both the model and %s, so not loaded: %s", origin, ", ".join(sorted(one_sided)))
+    skipped = tuple(f"adapters.{name}." for name in one_sided)
+    given, expected = (
+        {key: value for key, value in side.items() if not key.startswith(skipped) and "num_batches_" not in key}
+        for side in (given, expected)
+    )
+    saved_names = list(class_names or checkpoint.get("class_names", ()))
+    rows = _class_rows(saved_names, model, origin) if module is model and saved_names else None
+    _check_fit(given, expected, origin)
+    if rows is not None:
+        given = {key: value[rows] if _CLASSIFIER.match(key) else value for key, value in given.items()}
+        model.class_names = model.class_names or saved_names
+    module.load_state_dict(given, strict=False)
+    logger.info("Loaded %s from %s", "the model" if module is model else "the backbone", origin)
+
+
+def holds_detector(checkpoint: dict[str, Any]) -> bool:
+    """Whether there is more than a backbone."""
+    return layouts.is_release(checkpoint["model"]) or any(key.startswith("detector.") for key in checkpoint["model"])
+
+
+def _adapters(weights: dict[str, Tensor]) -> set[str]:
+    return {key.split(".")[1] for key in weights if key.startswith("adapters.")}
+
+
+def _backbone_weights(given: dict[str, Tensor], expected: dict[str, Tensor]) -> dict[str, Tensor]:
+    if not layouts.is_resnet(given):
+        return given
+    # A backbone may end before the classifier's last stage.
+    stages = {key.split(".")[0] for key in expected}
+    return {key: value for key, value in layouts.from_resnet(given).items() if key.split(".")[0] in stages}
+
+
+def _without_unused_logit(weights: dict[str, Tensor], num_classes: int) -> dict[str, Tensor]:
+    """The authors number classes from 1, and logit 0 is no class. In proposals it is the objectness."""
+    trimmed = dict(weights)
+    for key, value in weights.items():
+        if _CLASSIFIER.match(key) and len(value) == num_classes + 1:
+            trimmed[key] = value[1:]
+        elif key.startswith(_PROPOSAL_CLASSIFIER) and len(value) == num_classes + 1:
+            trimmed[key] = value[:-1]
+    return trimmed
+
+
+def _class_rows(saved_names: list[str], model: Any, origin: str) -> list[int]:
+    """For each class of the model, its row in the file."""
+    saved = [name.casefold() for name in saved_names]
+    wanted = [name.casefold() for name in model.class_names] or saved
+    if sorted(saved) != sorted(wanted) or len(saved) != model.detector.num_classes:
+        raise InputError(
+            f"{origin} is for the classes {', '.join(saved_names)}, "
+            f"but the model has {', '.join(model.class_names) or model.detector.num_classes}."
+        )
+    return [saved.index(name) for name in wanted]
+
+
+def _check_fit(given: dict[str, Tensor], expected: dict[str, Tensor], origin: str) -> None:
+    problems = {
+        "Missing from the file": [key for key in expected if key not in given],
+        "Not in the model": [key for key in given if key not in expected],
+        "Of another shape": [
+            f"{key} ({list(given[key].shape)} in the file, {list(value.shape)} in the model)"
+            for key, value in expected.items()
+            if key in given and given[key].shape != value.shape
+        ],
+    }
+    lines = [
+        f"  {problem}: {', '.join(keys[:8])}" + (f" and {len(keys) - 8} more" if len(keys) > 8 else "")
+        for problem, keys in problems.items()
+        if keys
+    ]
+    if lines:
+        raise InputError("\n".join([f"The weights in {origin} do not fit the model.", *lines]))

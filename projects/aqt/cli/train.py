@@ -1,0 +1,46 @@
+"""Train or evaluate with a YAML or LazyConfig recipe."""
+
+import argparse
+import sys
+from functools import partial
+
+from torch.multiprocessing import ProcessExitedException
+
+from aqt.cli.reporting import reporting_mistakes
+from aqt.config import get_config
+from aqt.engine import launch, run_evaluation, run_training
+from aqt.engine.hardware import checked_device
+from aqt.engine.run import as_tree
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config-file", required=True, metavar="FILE", help="a path, or a packaged recipe such as foggy/aqt.yaml")
+    add("--resume", action="store_true", help="go on from the last checkpoint in the output folder")
+    add("--eval-only", action="store_true", help="score the weights and do not train")
+    add("--num-gpus", type=int, default=1, help="processes on each machine: one a GPU, or CPU processes")
+    add("--num-machines", type=int, default=1)
+    add("--machine-rank", type=int, default=0, help="this machine's number, from 0")
+    add("--dist-url", default="auto", help="tcp://HOST:PORT of the first machine")
+    add("opts", nargs=argparse.REMAINDER, help="overrides: KEY VALUE for YAML, key=value for LazyConfig")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = as_tree(get_config(arguments.config_file, arguments.opts)).train
+    try:
+        launch(
+            partial(reporting_mistakes, partial(_run_in_process, arguments)),
+            device=checked_device(settings.device),
+            processes_per_machine=max(arguments.num_gpus, 1),
+            machines=arguments.num_machines,
+            machine_rank=arguments.machine_rank,
+            url=arguments.dist_url,
+        )
+    except ProcessExitedException as error:
+        sys.exit(f"aqt: {error}")
+
+
+def _run_in_process(arguments: argparse.Namespace) -> None:
+    # Each process loads the recipe itself: what a LazyConfig defines cannot be pickled.
+    cfg = get_config(arguments.config_file, arguments.opts)
+    (run_evaluation if arguments.eval_only else run_training)(cfg, resume=arguments.resume)

@@ -1,0 +1,186 @@
+"""Turns a YAML config into a LazyConfig tree, so that both kinds of recipe feed one trainer."""
+
+from typing import Any
+
+from detectron2.config import CfgNode, get_cfg, instantiate
+from detectron2.config import LazyCall as L
+from detectron2.data import transforms as T
+from detectron2.modeling import META_ARCH_REGISTRY
+from omegaconf import DictConfig
+from torch import nn
+
+from aqt import adaptation
+from aqt.config.keys import flatten, nest
+from aqt.data.augmentation import Mapper, Sometimes, resize
+from aqt.data.catalog import class_names_of
+from aqt.data.loaders import TrainingLoader, evaluation_loaders, source_records, target_records, with_image_folders
+from aqt.detectors import DeformableDETR
+from aqt.errors import InputError
+from aqt.losses import SetLoss
+from aqt.meta_arch import AdaptiveDetector, registered_backbone
+from aqt.solver import StepSchedule, build_optimizer
+
+SECTIONS = ("model", "dataloader", "optimizer", "lr_multiplier", "train")
+
+
+def to_lazy(cfg: CfgNode) -> DictConfig:
+    """The tree that a LazyConfig file would define. It reads no data."""
+    solver = cfg.SOLVER
+    sections = {
+        "model": _model(cfg),
+        "dataloader": _dataloader(cfg),
+        "optimizer": L(build_optimizer)(
+            lr=solver.BASE_LR,
+            backbone_multiplier=solver.BACKBONE_MULTIPLIER,
+            sampling_multiplier=solver.SAMPLING_MULTIPLIER,
+            weight_decay=solver.WEIGHT_DECAY,
+        ),
+        "lr_multiplier": L(StepSchedule)(
+            max_iter="${..train.max_iter}",
+            drops=list(solver.STEPS),
+            gamma=solver.GAMMA,
+            warmup_iters=solver.WARMUP_ITERS,
+            warmup_factor=solver.WARMUP_FACTOR,
+        ),
+        "train": {
+            "output_dir": cfg.OUTPUT_DIR,
+            "init_checkpoint": cfg.MODEL.WEIGHTS,
+            "init_classes": list(cfg.MODEL.WEIGHTS_CLASSES),
+            "device": cfg.MODEL.DEVICE,
+            "seed": cfg.SEED,
+            "max_iter": solver.MAX_ITER,
+            "burn_in": solver.BURN_IN,
+            "images_per_pass": solver.IMS_PER_PASS,
+            "clip_norm": solver.CLIP_GRADIENTS.CLIP_VALUE if solver.CLIP_GRADIENTS.ENABLED else 0.0,
+            "precision": solver.AMP.DTYPE if solver.AMP.ENABLED else "float32",
+            "checkpoint_period": solver.CHECKPOINT_PERIOD,
+            "checkpoints_to_keep": solver.CHECKPOINTS_TO_KEEP,
+            "eval_period": cfg.TEST.EVAL_PERIOD,
+            "log_period": 20,
+        },
+    }
+    return DictConfig(sections, flags={"allow_objects": True})
+
+
+def source_class_names(tree: DictConfig) -> list[str]:
+    """The classes of the training sets, in order of first appearance."""
+    records = tree.dataloader.train.records
+    names: dict[str, str] = {}
+    for dataset, images in with_image_folders(records.datasets, records.images):
+        for name in class_names_of(dataset, images, split="train"):
+            names.setdefault(name.casefold(), name)
+    return list(names.values())
+
+
+def set_classes(tree: DictConfig, class_names: list[str]) -> None:
+    """Give the model its classes' names and, unless the recipe states it, their number."""
+    detector = tree.model.detector
+    if class_names and detector.num_classes not in (0, len(class_names)):
+        raise InputError(
+            f"MODEL.DETECTOR.NUM_CLASSES is {detector.num_classes}, but there are {len(class_names)} classes: "
+            f"{', '.join(class_names)}. Set it to 0 to take the number from the data."
+        )
+    tree.model.class_names = class_names
+    detector.num_classes = detector.num_classes or len(class_names) or 1
+
+
+@META_ARCH_REGISTRY.register()
+def AQT(cfg: CfgNode) -> nn.Module:
+    """What Detectron2's `build_model` calls. It reads the data only if NUM_CLASSES is 0, and loads no weights."""
+    tree = to_lazy(cfg)
+    set_classes(tree, [] if cfg.MODEL.DETECTOR.NUM_CLASSES else source_class_names(tree))
+    return instantiate(tree.model)
+
+
+def is_backbone_key(key: str) -> bool:
+    """Whether a backbone may read `key`: Detectron2's do, or it is in a section that another project added."""
+    root, section, *rest = (*key.split("."), "")
+    if root != "MODEL" or len(rest) < 2 or section in ("DETECTOR", "LOSS", "ADAPTATION"):
+        return False
+    return section in ("BACKBONE", "RESNETS", "FPN") or section not in _DETECTRON2_DEFAULTS.MODEL
+
+
+_DETECTRON2_DEFAULTS = get_cfg()
+
+
+def _lower(node: CfgNode) -> dict[str, Any]:
+    return {name.lower(): value for name, value in node.items()}
+
+
+def _model(cfg: CfgNode) -> DictConfig:
+    backbone_keys = nest({key: value for key, value in flatten(cfg).items() if is_backbone_key(key)})["MODEL"]
+    backbone = L(registered_backbone)(**backbone_keys)
+    settings = cfg.MODEL.ADAPTATION
+    width = {"width": "${...detector.width}"}
+    query = {**width, "heads": "${...detector.heads}", "dropout": "${...detector.dropout}", "gamma": settings.GAMMA}
+    encoder_query = {**query, "layers": "${...detector.encoder_layers}"}
+    return L(AdaptiveDetector)(
+        detector=L(DeformableDETR)(backbone=backbone, **_lower(cfg.MODEL.DETECTOR)),
+        loss=L(SetLoss)(**_lower(cfg.MODEL.LOSS)),
+        adapters={
+            "space": L(adaptation.SpaceAlignment)(weight=settings.SPACE_WEIGHT, **encoder_query),
+            "channel": L(adaptation.ChannelAlignment)(
+                weight=settings.CHANNEL_WEIGHT, pooled_side=settings.POOLED_SIDE, **encoder_query
+            ),
+            "instance": L(adaptation.InstanceAlignment)(
+                weight=settings.INSTANCE_WEIGHT, layers="${...detector.decoder_layers}", **query
+            ),
+            "backbone": L(adaptation.BackboneAlignment)(weight=settings.BACKBONE_WEIGHT, **width),
+        },
+        class_names=[],
+        pixel_mean=list(cfg.MODEL.PIXEL_MEAN),
+        pixel_std=list(cfg.MODEL.PIXEL_STD),
+        detections_per_image=cfg.TEST.DETECTIONS_PER_IMAGE,
+    )
+
+
+def _training_augmentations(settings: CfgNode) -> list[DictConfig]:
+    augmentations = []
+    if settings.RANDOM_FLIP != "none":
+        flip = settings.RANDOM_FLIP
+        augmentations.append(L(T.RandomFlip)(horizontal=flip == "horizontal", vertical=flip == "vertical"))
+    if settings.CROP.ENABLED:
+        crop = [
+            L(resize)(short_sides=list(settings.CROP.MIN_SIZE_BEFORE)),
+            L(T.RandomCrop)(crop_type=settings.CROP.TYPE, crop_size=list(settings.CROP.SIZE)),
+        ]
+        augmentations.append(L(Sometimes)(augmentations=crop, probability=settings.CROP.PROBABILITY))
+    final_resize = L(resize)(
+        short_sides=list(settings.MIN_SIZE_TRAIN),
+        max_long_side=settings.MAX_SIZE_TRAIN,
+        sampling=settings.MIN_SIZE_TRAIN_SAMPLING,
+    )
+    return [*augmentations, final_resize]
+
+
+def _dataloader(cfg: CfgNode) -> dict[str, Any]:
+    datasets = cfg.DATASETS
+    test_resize = L(resize)(short_sides=[cfg.INPUT.MIN_SIZE_TEST], max_long_side=cfg.INPUT.MAX_SIZE_TEST)
+    return {
+        "train": L(TrainingLoader)(
+            records=L(source_records)(
+                datasets=list(datasets.TRAIN),
+                images=list(datasets.TRAIN_IMAGES),
+                class_names="${....model.class_names}",
+            ),
+            mapper=L(Mapper)(augmentations=_training_augmentations(cfg.INPUT)),
+            total_batch_size=cfg.SOLVER.IMS_PER_BATCH,
+            workers=cfg.DATALOADER.NUM_WORKERS,
+            stream=0,
+            order=0,
+        ),
+        "target": L(TrainingLoader)(
+            records=L(target_records)(datasets=list(datasets.TARGET)),
+            mapper="${..train.mapper}",
+            total_batch_size="${..train.total_batch_size}",
+            workers="${..train.workers}",
+            stream=1,
+            order=0 if cfg.DATALOADER.SHARED_ORDER else 1,
+        ),
+        "test": L(evaluation_loaders)(
+            datasets=list(datasets.TEST),
+            images=list(datasets.TEST_IMAGES),
+            mapper=L(Mapper)(augmentations=[test_resize]),
+            workers="${..train.workers}",
+        ),
+    }

@@ -1,0 +1,95 @@
+"""From recipe files and overrides to a config, and back to a file."""
+
+import difflib
+import os
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from detectron2.config import CfgNode, LazyConfig
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+
+from aqt.config.defaults import DEFAULTS, default_config
+from aqt.config.keys import flatten, nest, set_keys, unknown_key
+from aqt.config.lazy import SECTIONS, to_lazy
+from aqt.config.validation import changed_keys, check_lazy
+from aqt.errors import InputError
+
+RECIPES = Path(str(files("aqt.configs")))
+
+
+def get_config(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> CfgNode | DictConfig:
+    """Load a YAML or LazyConfig (.py) recipe.
+
+    Args:
+        recipe: a path, or a packaged recipe's name such as "foggy/aqt.yaml".
+        overrides: `["KEY", value, ...]` for YAML, `["key=value", ...]` for LazyConfig.
+    """
+    path = _find(recipe, Path())
+    if path.suffix == ".py":
+        return _load_lazy(path, overrides)
+    cfg = default_config()
+    _merge_yaml(cfg, path, ())
+    if len(overrides) % 2:
+        raise InputError(f"Overrides of a YAML recipe come in pairs, KEY VALUE. Got: {list(overrides)}")
+    values = [os.fspath(value) if isinstance(value, os.PathLike) else value for value in overrides[1::2]]
+    set_keys(cfg, dict(zip(overrides[::2], values, strict=True)), "Overrides")
+    return cfg
+
+
+def lazy_recipe(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> tuple[DictConfig, ...]:
+    """A YAML recipe as fresh LazyConfig sections: model, dataloader, optimizer, lr_multiplier, train."""
+    tree = to_lazy(get_config(recipe, overrides))
+    return tuple(tree[section] for section in SECTIONS)
+
+
+def dump_config(cfg: CfgNode) -> str:
+    """YAML that `get_config` reads back on either Detectron2 build, and on any device."""
+    values = flatten(cfg)
+    kept = {key: values[key] for key in (*DEFAULTS, *changed_keys(cfg)) if key != "MODEL.DEVICE"}
+    return yaml.safe_dump(nest(kept), sort_keys=False, default_flow_style=None, allow_unicode=True)
+
+
+def _find(recipe: str | os.PathLike, folder: Path) -> Path:
+    for path in (folder / Path(recipe).expanduser(), RECIPES / recipe):
+        if path.is_file():
+            return path.resolve()
+    names = [path.relative_to(RECIPES).as_posix() for path in RECIPES.rglob("*.yaml")]
+    close = difflib.get_close_matches(str(recipe), names, n=3)
+    hint = f" Packaged recipes with similar names: {', '.join(close)}." if close else ""
+    raise InputError(f"{folder / recipe} is neither a file nor the name of a packaged recipe.{hint}")
+
+
+def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
+    if path in children:
+        raise InputError(f"{path} is its own _BASE_.")
+    try:
+        values = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not plain YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path} holds no config keys.")
+    bases = values.pop("_BASE_", [])
+    for base in bases if isinstance(bases, list) else [bases]:
+        _merge_yaml(cfg, _find(str(base), path.parent), (*children, path))
+    set_keys(cfg, flatten(values), str(path))
+
+
+def _load_lazy(path: Path, overrides: Sequence[str]) -> DictConfig:
+    tree = LazyConfig.load(str(path))
+    absent = object()
+    for override in overrides:
+        key, equals, _ = str(override).partition("=")
+        if not equals:
+            raise InputError(f"Overrides of a LazyConfig have the form key=value. Got: {override}")
+        if OmegaConf.select(tree, key, default=absent) is absent:
+            raise unknown_key(key, flatten(tree), "Overrides")
+        try:
+            LazyConfig.apply_overrides(tree, [override])
+        except HydraException:
+            raise InputError(f"Cannot parse the override {override}. Put text in quotes: \"key='text'\".") from None
+    check_lazy(tree, str(path))
+    return tree

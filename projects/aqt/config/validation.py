@@ -1,0 +1,57 @@
+"""Checks that a config's settings are all honoured."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from detectron2.config import CfgNode
+from omegaconf import DictConfig, ListConfig
+
+from aqt.config.defaults import DEFAULTS, default_config
+from aqt.config.keys import flatten, unknown_key
+from aqt.config.lazy import SECTIONS, is_backbone_key, to_lazy
+from aqt.errors import InputError
+
+
+def changed_keys(cfg: CfgNode) -> list[str]:
+    defaults = flatten(default_config())
+    return [key for key, value in flatten(cfg).items() if key not in defaults or value != defaults[key]]
+
+
+def check_yaml(cfg: CfgNode) -> None:
+    """Refuse changes to those of Detectron2's keys that aqt's trainer would ignore."""
+    known = flatten(default_config())
+    for key in changed_keys(cfg):
+        if key in known and key not in DEFAULTS and key != "MODEL.DEVICE" and not is_backbone_key(key):
+            raise InputError(f"{key} is a Detectron2 key that aqt does not use. See docs/configuration.md.")
+    if cfg.MODEL.META_ARCHITECTURE != "AQT":
+        raise InputError("A YAML recipe builds the meta-architecture AQT. For another, edit `model` in a LazyConfig.")
+
+
+def check_lazy(tree: DictConfig, origin: str) -> None:
+    """Refuse misspelt keys, which assignment in a LazyConfig would create without complaint."""
+    if missing := [section for section in SECTIONS if section not in tree]:
+        raise InputError(f"{origin} must define {', '.join(missing)}.")
+    reference = to_lazy(default_config())
+    for section in ("train", "dataloader"):
+        _check_names(tree[section], list(reference[section]), section, origin)
+    _check_arguments(tree, "", origin)
+
+
+def _check_names(node: Mapping[Any, Any], known: list[str], prefix: str, origin: str) -> None:
+    for name in node:
+        if name != "_target_" and name not in known:
+            raise unknown_key(f"{prefix}.{name}", [f"{prefix}.{other}" for other in known], origin)
+
+
+def _check_arguments(node: Any, prefix: str, origin: str) -> None:
+    if isinstance(node, ListConfig):
+        node = dict(enumerate(node))
+    if not isinstance(node, Mapping):
+        return
+    if callable(target := node.get("_target_")):
+        parameters = inspect.signature(target).parameters
+        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
+            _check_names(node, list(parameters), prefix, origin)
+    for name, child in node.items():
+        _check_arguments(child, f"{prefix}.{name}".lstrip("."), origin)

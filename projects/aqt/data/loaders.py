@@ -1,0 +1,147 @@
+"""Batches for training and evaluation.
+
+Which image comes n-th in training, and how it is augmented, depends on the seed and n alone. So the
+number of processes and workers changes nothing, and a resumed run needs no saved position.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.data.common import DatasetFromList
+from detectron2.utils import comm
+from torch.utils.data import DataLoader, Dataset
+
+from aqt.data.catalog import LabelledSet, list_images, load_labelled
+from aqt.errors import InputError
+
+Record = dict[str, Any]
+MapRecord = Callable[[Record], Record]
+
+
+def with_image_folders(datasets: Sequence[str], images: Sequence[str]) -> list[tuple[str, str]]:
+    """Pair each dataset with its image folder, or with "" where none are given."""
+    if images and len(images) != len(datasets):
+        raise InputError(f"There are {len(datasets)} datasets, {list(datasets)}, but {len(images)} image folders.")
+    return list(zip(datasets, images or [""] * len(datasets), strict=True))
+
+
+def source_records(*, datasets: Sequence[str], images: Sequence[str], class_names: Sequence[str]) -> list[Record]:
+    """The labelled images of `datasets`, their classes numbered as in `class_names`."""
+    sets = [load_labelled(*pair, split="train").with_classes(list(class_names)) for pair in with_image_folders(datasets, images)]
+    return [record for labelled in sets for record in labelled.records]
+
+
+def target_records(*, datasets: Sequence[str]) -> list[Record]:
+    """The images of `datasets`, and nothing else of them."""
+    return [{"file_name": name, "is_target": True} for dataset in datasets for name in list_images(dataset)]
+
+
+@lru_cache(maxsize=4)
+def _shuffled(size: int, seed: int, order: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, order, epoch]).permutation(size)
+
+
+class _Samples(Dataset):
+    """Maps (record index, augmentation seed) to a sample."""
+
+    def __init__(self, records: Sequence[Record], mapper: MapRecord) -> None:
+        # Serialised records are shared by the workers, not copied page by page.
+        self.records = DatasetFromList(list(records), copy=False)
+        self.mapper = mapper
+
+    def __getitem__(self, key: tuple[int, Sequence[int]]) -> Record | InputError:
+        index, seed = key
+        outer_state = np.random.get_state()
+        np.random.seed(seed)  # Detectron2's augmentations draw from NumPy's global generator.
+        try:
+            return self.mapper(self.records[index])
+        except InputError as error:
+            return error  # Raised in a worker, it would arrive wrapped in a traceback.
+        finally:
+            np.random.set_state(outer_state)
+
+
+def _load(samples: _Samples, batches: Iterable[list], workers: int) -> Iterator[list[Record]]:
+    loader = DataLoader(
+        samples,
+        batch_sampler=batches,
+        num_workers=workers,
+        collate_fn=list,
+        pin_memory=torch.cuda.is_initialized(),
+        generator=torch.Generator(),  # leaves the global generator, which dropout draws from, alone
+    )
+    for batch in loader:
+        for sample in batch:
+            if isinstance(sample, InputError):
+                raise sample
+        yield batch
+
+
+class TrainingLoader:
+    """An endless stream of shuffled epochs, of which each process takes its share of every batch."""
+
+    def __init__(
+        self,
+        *,
+        records: Sequence[Record],
+        mapper: MapRecord,
+        total_batch_size: int,
+        workers: int,
+        stream: int,
+        order: int,
+    ) -> None:
+        """
+        Args:
+            total_batch_size: images a step, over all processes.
+            stream: loaders with different numbers here augment independently.
+            order: loaders with the same number here, and as many records, draw the same indices.
+        """
+        if not records:
+            raise InputError("There are no images to train on. Set DATASETS.TRAIN.")
+        if total_batch_size < 1 or total_batch_size % comm.get_world_size():
+            raise InputError(
+                f"{comm.get_world_size()} processes cannot share a batch of {total_batch_size} images equally. "
+                "Change SOLVER.IMS_PER_BATCH or the number of processes."
+            )
+        self.samples = _Samples(records, mapper)
+        self.size = len(records)
+        self.total_batch_size, self.workers, self.stream, self.order = total_batch_size, workers, stream, order
+
+    def batches(self, seed: int, first_step: int = 0) -> Iterator[list[Record]]:
+        return _load(self.samples, (self._keys(seed, step) for step in itertools.count(first_step)), self.workers)
+
+    def _keys(self, seed: int, step: int) -> list[tuple[int, list[int]]]:
+        positions = range(step * self.total_batch_size, (step + 1) * self.total_batch_size)
+        return [
+            (int(_shuffled(self.size, seed, self.order, n // self.size)[n % self.size]), [seed, self.stream, n])
+            for n in positions[comm.get_rank() :: comm.get_world_size()]
+        ]
+
+
+class EvaluationLoader:
+    """This process's share of the images, one at a time, so that no padding touches a score."""
+
+    def __init__(self, dataset: LabelledSet, mapper: MapRecord, workers: int) -> None:
+        self.dataset = dataset
+        share = dataset.records[comm.get_rank() :: comm.get_world_size()]
+        self.records = [{key: record[key] for key in ("file_name", "image_id")} for record in share]
+        self.mapper, self.workers = mapper, workers
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __iter__(self) -> Iterator[list[Record]]:
+        if not self.records:
+            return iter(())
+        batches = [[(index, [index])] for index in range(len(self))]
+        return _load(_Samples(self.records, self.mapper), batches, self.workers)
+
+
+def evaluation_loaders(
+    *, datasets: Sequence[str], images: Sequence[str], mapper: MapRecord, workers: int
+) -> list[EvaluationLoader]:
+    return [EvaluationLoader(load_labelled(*pair, split="val"), mapper, workers) for pair in with_image_folders(datasets, images)]

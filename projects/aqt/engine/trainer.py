@@ -1,0 +1,155 @@
+"""The training step."""
+
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from detectron2.engine import TrainerBase, create_ddp_model
+from detectron2.utils import comm
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from aqt.data.loaders import Record, TrainingLoader
+from aqt.engine.hardware import autocast
+from aqt.errors import InputError
+from aqt.meta_arch import AdaptiveDetector, StepTotals
+
+logger = logging.getLogger(__name__)
+
+# Enough for float16's loss scale to fall from its start to any useful value.
+MAX_SKIPPED_IN_A_ROW = 20
+
+
+class Trainer(TrainerBase):
+    """Runs a step's target and source images in separate passes, then updates once.
+
+    No loss couples two images, so the passes add up to the joint batch's gradient, with half the
+    activations and no padding across domains. Gradient accumulation is the same with more passes.
+    """
+
+    def __init__(
+        self,
+        *,
+        model: AdaptiveDetector,
+        source_loader: TrainingLoader,
+        target_loader: TrainingLoader | None,
+        optimizer: torch.optim.Optimizer,
+        lr_multiplier: Callable[[float], float],
+        seed: int,
+        burn_in: int = 0,
+        images_per_pass: int = 0,
+        clip_norm: float = 0.0,
+        precision: torch.dtype = torch.float32,
+    ) -> None:
+        """
+        Args:
+            lr_multiplier: from the share of the run that is done to a factor on the optimizer's rates.
+            seed: with the step's number, it decides the step's images, augmentation and dropout.
+            burn_in: the number of first steps that train on the source alone.
+            images_per_pass: the most images that one forward pass takes. 0 is one pass a domain.
+            clip_norm: of the whole gradient. 0 is no clipping.
+        """
+        super().__init__()
+        self.model = model.train()
+        self.source_loader, self.target_loader = source_loader, target_loader
+        self.optimizer, self.lr_multiplier = optimizer, lr_multiplier
+        self.seed, self.burn_in, self.images_per_pass = seed, burn_in, images_per_pass
+        self.clip_norm, self.precision = clip_norm, precision
+        self.scaler = torch.GradScaler(model.device.type, enabled=precision == torch.float16)
+        self._base_rates = [group["lr"] for group in optimizer.param_groups]
+        self._skipped_in_a_row = 0
+        self._parallel_model = create_ddp_model(
+            model,
+            device_ids=[model.device] if model.device.type == "cuda" else None,
+            broadcast_buffers=False,
+            find_unused_parameters=burn_in > 0 and target_loader is not None,
+        )
+
+    def before_train(self) -> None:
+        self._source_batches = self.source_loader.batches(self.seed, self.start_iter)
+        if self.target_loader is not None:
+            self._target_batches = self.target_loader.batches(self.seed, max(self.start_iter, self.burn_in))
+        super().before_train()
+
+    def run_step(self) -> None:
+        start = time.perf_counter()
+        source = next(self._source_batches)
+        target = next(self._target_batches) if self.target_loader is not None and self.iter >= self.burn_in else []
+        data_time = time.perf_counter() - start
+
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, self.iter, comm.get_rank()]).generate_state(1)[0]))
+        multiplier = self.lr_multiplier(self.iter / self.max_iter)
+        for group, rate in zip(self.optimizer.param_groups, self._base_rates, strict=True):
+            group["lr"] = rate * multiplier
+
+        self.optimizer.zero_grad()
+        losses = self.accumulate_gradients(source, target)
+        self.scaler.unscale_(self.optimizer)
+        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip_norm or math.inf)
+        metrics = _mean_over_processes({"total_loss": sum(losses.values()), **losses, "gradient_norm": norm})
+        if all(map(math.isfinite, metrics.values())):
+            self.scaler.step(self.optimizer)
+            self._skipped_in_a_row = 0
+            self.storage.put_scalars(**metrics)
+        else:
+            self._skip(metrics, source + target)
+        self.scaler.update()
+        self.storage.put_scalar("data_time", data_time)
+        self.storage.put_scalar("lr", self.optimizer.param_groups[0]["lr"], smoothing_hint=False)
+
+    def accumulate_gradients(self, source: list[Record], target: list[Record]) -> dict[str, Any]:
+        """Add the gradient of the joint batch's loss to the model's. Returns this process's losses."""
+        totals = StepTotals.of(source + target, self.model.device)
+        size = self.images_per_pass or max(len(source), len(target))
+        # Gradients are averaged in the last pass. It must reach every parameter, which only a source pass does.
+        passes = [domain[start : start + size] for domain in (target, source) for start in range(0, len(domain), size)]
+        sums: dict[str, Any] = defaultdict(float)
+        for batch in passes:
+            holds_back = isinstance(self._parallel_model, DistributedDataParallel) and batch is not passes[-1]
+            with self._parallel_model.no_sync() if holds_back else nullcontext():
+                with autocast(self.model.device, self.precision):
+                    losses = self._parallel_model(batch, totals=totals, adapt=bool(target))
+                self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+            for name, loss in losses.items():
+                sums[name] += loss.detach()
+        return sums
+
+    def _skip(self, metrics: dict[str, float], batch: list[Record]) -> None:
+        self._skipped_in_a_row += 1
+        names = ", ".join(name for name, value in metrics.items() if not math.isfinite(value))
+        if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
+            raise InputError(
+                f"Training diverged: {self._skipped_in_a_row} steps in a row were not finite. At step {self.iter} "
+                f"these were not: {names}. Its images: {', '.join(sample['file_name'] for sample in batch)}. "
+                "Try a lower SOLVER.BASE_LR."
+            )
+        logger.warning("Step %d is skipped, since these are not finite: %s", self.iter, names)
+
+    def state_dict(self) -> dict[str, Any]:
+        names = {parameter: name for name, parameter in self.model.named_parameters()}
+        moments = {names[parameter]: state for parameter, state in self.optimizer.state.items()}
+        return super().state_dict() | {"seed": self.seed, "optimizer": moments, "scaler": self.scaler.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Only what was learned is restored. Rates and other settings stay as they are configured now."""
+        super().load_state_dict(state)
+        names = {parameter: name for name, parameter in self.model.named_parameters()}
+        ordered = [names[parameter] for group in self.optimizer.param_groups for parameter in group["params"]]
+        moments = {index: state["optimizer"][name] for index, name in enumerate(ordered) if name in state["optimizer"]}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+
+
+def _mean_over_processes(scalars: dict[str, Tensor]) -> dict[str, float]:
+    values = torch.stack(list(scalars.values()))
+    if comm.get_world_size() > 1:
+        dist.all_reduce(values)
+    return dict(zip(scalars, (values / comm.get_world_size()).tolist(), strict=True))

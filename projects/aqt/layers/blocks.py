@@ -1,0 +1,55 @@
+"""Small transformer parts."""
+
+from itertools import pairwise
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def init_xavier(module: nn.Module) -> None:
+    """Draw every matrix of `module` from Xavier's uniform distribution. Vectors stay as they are."""
+    for parameter in module.parameters():
+        if parameter.dim() > 1:
+            nn.init.xavier_uniform_(parameter)
+
+
+class MLP(nn.Module):
+    """Three linear maps with ReLUs between them: [..., width] to [..., outputs]."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise((width, width, width, outputs)))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        *hidden_layers, last_layer = self.layers
+        for layer in hidden_layers:
+            tokens = F.relu(layer(tokens))
+        return last_layer(tokens)
+
+
+class ResidualNorm(nn.LayerNorm):
+    """The end of a post-norm block: `LayerNorm(tokens + Dropout(update))`."""
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__(width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, tokens: Tensor, update: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(tokens + self.dropout(update))
+
+
+class FeedForward(nn.Module):
+    """A transformer's FFN with its residual connection and norm."""
+
+    def __init__(self, width: int, hidden_width: int, dropout: float) -> None:
+        super().__init__()
+        self.expand = nn.Linear(width, hidden_width)
+        self.dropout = nn.Dropout(dropout)
+        self.contract = nn.Linear(hidden_width, width)
+        self.norm = ResidualNorm(width, dropout)
+        init_xavier(self)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        # On a matrix, the linear map's output is no view, so the ReLU can work in place at no cost.
+        hidden = self.dropout(F.relu_(self.expand(tokens.flatten(0, -2))))
+        return self.norm(tokens, self.contract(hidden).view_as(tokens))

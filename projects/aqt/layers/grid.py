@@ -1,0 +1,96 @@
+"""Where each token lies in its image.
+
+Shapes: B images, L levels, T tokens of all levels, C channels. When no image is padded, all share
+one geometry and B is 1.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Size = tuple[int, int]  # (height, width)
+
+
+def sine_features(coordinates: Tensor, count: int) -> Tensor:
+    """Encode coordinates in 0..1, shape [...], as [..., count] interleaved sines and cosines."""
+    periods = 10000 ** (torch.arange(0, count, 2, device=coordinates.device, dtype=coordinates.dtype) / count)
+    angles = coordinates[..., None] * (2 * math.pi) / periods
+    return torch.stack((angles.sin(), angles.cos()), dim=-1).flatten(-2)
+
+
+@lru_cache(maxsize=4096)
+def _unpadded_cells(pixels: int, padded_pixels: int, cells: int) -> int:
+    """How many cells of one axis are image, when the pixel mask is resized by nearest neighbour."""
+    is_image = (torch.arange(padded_pixels) < pixels).float()
+    return int(F.interpolate(is_image[None, None], size=cells).sum())
+
+
+class TokenGrid:
+    """The levels of a batch that is padded at the bottom and right, flattened row by row and joined.
+
+    It is worked out from sizes on the host, so that no device has to be waited for.
+
+    Attributes:
+        level_shapes: (height, width) of each level.
+        unpadded: [B, L, 2], the (columns, rows) of each level that show the image.
+        padding: [B, T], true on padded tokens, or None when no image is padded.
+    """
+
+    def __init__(self, maps: Sequence[Tensor], image_sizes: Sequence[Size], padded_size: Size) -> None:
+        self.level_shapes: list[Size] = [(level.shape[-2], level.shape[-1]) for level in maps]
+        self._device = maps[0].device
+        self._dtype = torch.promote_types(maps[0].dtype, torch.float32)
+        self.extent = self._tensor([[(columns, rows) for rows, columns in self.level_shapes]])  # [1, L, 2]
+        self.unpadded = self.extent
+        self.padding: Tensor | None = None
+        if any(tuple(size) != tuple(padded_size) for size in image_sizes):
+            self.unpadded = self._tensor(
+                [
+                    [
+                        (_unpadded_cells(w, padded_size[1], columns), _unpadded_cells(h, padded_size[0], rows))
+                        for rows, columns in self.level_shapes
+                    ]
+                    for h, w in image_sizes
+                ]
+            )
+            self.padding = (self.centres() > 1).any(dim=-1)
+
+    def _tensor(self, values: list) -> Tensor:
+        return torch.tensor(values, dtype=self._dtype).to(self._device, non_blocking=True)
+
+    def _axes(self, level: int, offset: float) -> tuple[Tensor, Tensor]:
+        """(cell index + offset) / unpadded cells, along x [B, W] and y [B, H]."""
+        rows, columns = self.level_shapes[level]
+        x, y = (torch.arange(cells, device=self._device, dtype=self._dtype) + offset for cells in (columns, rows))
+        return x / self.unpadded[:, level, :1], y / self.unpadded[:, level, 1:]
+
+    @staticmethod
+    def _per_token(x: Tensor, y: Tensor) -> Sequence[Tensor]:
+        """Spread [B, W, n] over rows and [B, H, n] over columns, as two [B, H, W, n] views."""
+        return torch.broadcast_tensors(x[:, None], y[:, :, None])
+
+    def centres(self) -> Tensor:
+        """[B, T, 2]: each cell's centre (x, y), relative to the unpadded image."""
+        axes = (self._axes(level, 0.5) for level in range(len(self.level_shapes)))
+        levels = [torch.cat(tuple(self._per_token(x[..., None], y[..., None])), dim=-1) for x, y in axes]
+        return torch.cat([level.flatten(1, 2) for level in levels], dim=1)
+
+    def position(self, channels: int) -> list[Tensor]:
+        """The sine code of each level, [B, H * W, C], y before x. On padding it is finite and never read."""
+        codes = []
+        for level in range(len(self.level_shapes)):
+            x, y = self._per_token(*(sine_features(axis, channels // 2) for axis in self._axes(level, 0.5)))
+            codes.append(torch.cat((y, x), dim=-1).flatten(1, 2))
+        return codes
+
+    def valid_ratios(self) -> Tensor:
+        """[B, L, 2]: the share of each level's (width, height) that shows the image."""
+        return self.unpadded / self.extent
+
+    def split(self, tokens: Tensor) -> Sequence[Tensor]:
+        """Cut [B, T, ...] into one [B, H * W, ...] a level."""
+        return tokens.split([rows * columns for rows, columns in self.level_shapes], dim=1)

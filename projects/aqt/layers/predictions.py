@@ -1,0 +1,23 @@
+"""What a detector predicts.
+
+Shapes: D decoder layers, B images, Q queries, T tokens, K classes.
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass
+class Predictions:
+    """Boxes are (cx, cy, w, h), relative to the unpadded image. Nothing is in half precision."""
+
+    logits: Tensor  # [D, B, Q, K]
+    boxes: Tensor  # [D, B, Q, 4]
+    # A two-stage detector's first stage: [1, B, T, K] and [1, B, T, 4]. Logit 0 is the objectness.
+    proposals: "Predictions | None" = None
+
+    def of_first(self, images: int) -> "Predictions":
+        """The predictions for the batch's first `images` images."""
+        proposals = None if self.proposals is None else self.proposals.of_first(images)
+        return Predictions(self.logits[:, :images], self.boxes[:, :images], proposals)

@@ -1,0 +1,14 @@
+"""The labelled boxes of a batch."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass
+class Targets:
+    """B images' boxes, each image's list padded to the longest, N."""
+
+    classes: Tensor  # [B, N]
+    boxes: Tensor  # [B, N, 4], (cx, cy, w, h) relative to the unpadded image
+    counts: list[int]  # how many of each image's N are real

@@ -1,0 +1,44 @@
+"""Detectron2's backbones, with frozen batch norm folded into the convolutions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch.nn.functional as F
+from detectron2.config import CfgNode, get_cfg
+from detectron2.layers import Conv2d, FrozenBatchNorm2d
+from detectron2.modeling import Backbone, build_backbone
+from omegaconf import OmegaConf
+from torch import Tensor, nn
+
+
+class FoldedConv2d(nn.Module):
+    """A convolution and its frozen batch norm in one pass over the map, with the same parameters and keys."""
+
+    def __init__(self, convolution: Conv2d) -> None:
+        super().__init__()
+        self.weight = convolution.weight
+        self.norm = convolution.norm
+        self.geometry = {name: getattr(convolution, name) for name in ("stride", "padding", "dilation", "groups")}
+
+    def forward(self, maps: Tensor) -> Tensor:
+        scale = self.norm.weight * (self.norm.running_var + self.norm.eps).rsqrt()
+        shift = self.norm.bias - self.norm.running_mean * scale
+        return F.conv2d(maps, self.weight * scale[:, None, None, None], shift, **self.geometry)
+
+
+def fold_frozen_norms(module: nn.Module) -> None:
+    """Replace each plain convolution with frozen batch norm inside `module` by a `FoldedConv2d`."""
+    for name, child in module.named_children():
+        has_frozen_norm = type(child) is Conv2d and isinstance(child.norm, FrozenBatchNorm2d)
+        if has_frozen_norm and child.bias is None and child.activation is None:
+            module.add_module(name, FoldedConv2d(child))
+        else:
+            fold_frozen_norms(child)
+
+
+def registered_backbone(**model_keys: Mapping[str, Any]) -> Backbone:
+    """Build a backbone of Detectron2's registry from sections of its config, such as `BACKBONE` and `RESNETS`."""
+    cfg = get_cfg()
+    cfg.MODEL.set_new_allowed(True)
+    cfg.MODEL.merge_from_other_cfg(CfgNode(OmegaConf.to_object(OmegaConf.create(model_keys))))
+    return build_backbone(cfg)
