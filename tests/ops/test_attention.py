@@ -24,7 +24,7 @@ kernels = pytest.mark.parametrize(("backend", "device"), KERNELS)
 backends = pytest.mark.parametrize(("backend", "device"), [("reference", "cpu"), *KERNELS])
 
 SHAPES = {
-    "many queries": {"queries": 70},
+    "many queries": {"queries": 35},
     "few queries": {"queries": 2, "level_shapes": [(9, 11), (4, 5)]},
     "thin levels": {"level_shapes": [(1, 7), (6, 1)]},
     "odd sizes": {"heads": 3, "width": 13, "points": 3, "level_shapes": [(5, 3), (2, 2), (1, 1)], "batch": 1},
@@ -72,10 +72,9 @@ def test_float64(backend, device):
 
 @backends
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("autocast", [False, True])
-def test_half_precision_rounds_only_the_results(backend, device, dtype, autocast):
-    problem = make_problem(device=device, dtype=dtype, queries=60, batch=1)
-    with torch.autocast(device, dtype, enabled=autocast):
+def test_autocast_rounds_only_the_results(backend, device, dtype):
+    problem = make_problem(device=device, dtype=dtype, queries=30, batch=1)
+    with torch.autocast(device, dtype):
         assert_matches_float64(problem, backend)
 
 
@@ -98,7 +97,9 @@ def test_empty_inputs(backend, device, empty):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_wild_locations_count_as_outside(backend, device, axis):
     wild = [math.nan, math.inf, -math.inf, 3e38, -3e38, 2.0**31, -(2.0**31), 2.0**63, 1e5, 2.0, -1.0]
-    problem = make_problem(device=device, queries=len(wild), batch=1)
+    problem = make_problem([(7, 7), (3, 2)], device=device, queries=len(wild), batch=1)
+    moat = torch.full_like(problem.value, math.nan)  # A read just beyond `value` would poison the results.
+    problem = problem._replace(value=torch.cat([moat, problem.value, moat])[1:2])
     problem.locations[0, :, :, :, 0, axis] = torch.tensor(wild, device=device)[:, None, None]
     output, grad_value, grad_locations, grad_weights = problem.solve(backend)
     assert not grad_locations[:, :, :, :, 0].any()

@@ -13,9 +13,10 @@ from tests.conftest import REPOSITORY
 from tests.ops.problems import make_problem
 
 FIRST_CALL = """
-import sys, torch
+import sys, torch, importlib.util as modules
+sys.modules["aqt"] = modules.module_from_spec(modules.find_spec("aqt"))  # Skips the rest of the package.
 from aqt.ops import deformable_attention
-assert not {"numba", "triton"} & set(sys.modules)
+assert not {"detectron2", "numba", "triton"} & set(sys.modules)
 locations, weights = torch.full((1, 1, 1, 1, 1, 2), 0.5), torch.ones(1, 1, 1, 1, 1)
 assert deformable_attention(torch.full((1, 1, 1, 1), 3.0), [(1, 1)], locations, weights).item() == 3
 assert "torch._dynamo" not in sys.modules

@@ -54,9 +54,9 @@ def deformable_attention(
     if backend == "reference" or torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
         return reference_attention(value, level_shapes, locations, weights)
     level_sizes = [size for shape in level_shapes for size in shape]
-    return kernel_attention(
-        value.contiguous(), level_sizes, locations.contiguous(), weights.contiguous(), backend
-    )
+    # Copied here and not only in the operator, so that the backward pass finds the copies.
+    value, locations, weights = value.contiguous(), locations.contiguous(), weights.contiguous()
+    return kernel_attention(value, level_sizes, locations, weights, backend)
 
 
 def _default_backend(device: torch.device) -> Backend:

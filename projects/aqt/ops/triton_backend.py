@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .triton_kernel import backward_kernel, encode_sizes, forward_kernel
 
-# Gives each thread of four warps one 16-byte load a corner.
+# Gives each thread of four warps one 16-byte access a corner.
 TILE_BYTES = 4 * 32 * 16
 
 try:
@@ -47,7 +47,8 @@ def _launch(
     batch, tokens, heads, width = value.shape
     _, queries, _, levels, points = weights.shape
     block_width = triton.next_power_of_2(width)
-    block_queries = min(max(TILE_BYTES // (block_width * value.element_size()), 1), 64)
+    widest = (value if kernel is forward_kernel else weights).element_size()  # Gradients are never half.
+    block_queries = min(max(TILE_BYTES // (block_width * widest), 1), 64)
     programs = batch * triton.cdiv(queries, block_queries) * heads
     with torch.cuda.device_of(value):
         kernel[(programs,)](

@@ -135,6 +135,10 @@ def backward_kernel(
     channel = tl.arange(0, BLOCK_WIDTH)[None, :]
     in_tile = exists & (channel < WIDTH)
     grad = tl.load(grad_output + row * WIDTH + channel, in_tile, 0.0).to(locations.dtype.element_ty)
+    # A column a sample, stored at the end: every store makes the program's warps wait for each other.
+    column = tl.arange(0, triton.next_power_of_2(LEVELS * POINTS))[None, :]
+    grad_weight = tl.zeros([BLOCK_QUERIES, column.shape[1]], grad.dtype)
+    grad_x, grad_y = grad_weight, grad_weight
 
     for level in tl.static_range(LEVELS):
         height, width = _level_shape(encoded_sizes, level)
@@ -154,10 +158,19 @@ def backward_kernel(
                 x_slope += (y_weight if corner % 2 else -y_weight) * features
                 y_slope += (x_weight if corner // 2 else -x_weight) * features
                 share = weight * x_weight * y_weight * grad
-                tl.atomic_add(grad_value + offset, share, in_tile & inside, sem="relaxed")
-            tl.store(grad_weights + sample, tl.sum(grad * sampled, 1, keep_dims=True), exists)
-            grad_x = weight * width * tl.sum(grad * x_slope, 1, keep_dims=True)
-            grad_y = weight * height * tl.sum(grad * y_slope, 1, keep_dims=True)
-            tl.store(grad_locations + 2 * sample, grad_x, exists)
-            tl.store(grad_locations + 2 * sample + 1, grad_y, exists)
+                target = grad_value + offset
+                if not tl.target_info.cuda_capability_geq(9, 0):
+                    # Atomics add one number at a time here. Hiding the alignment gives neighbouring channels
+                    # to neighbouring threads, so that a warp's additions coalesce.
+                    target = tl.multiple_of(target, [4, 4])
+                tl.atomic_add(target, share, in_tile & inside, sem="relaxed")
+            current = column == level * POINTS + point
+            grad_weight = tl.where(current, tl.sum(grad * sampled, 1, keep_dims=True), grad_weight)
+            grad_x = tl.where(current, weight * width * tl.sum(grad * x_slope, 1, keep_dims=True), grad_x)
+            grad_y = tl.where(current, weight * height * tl.sum(grad * y_slope, 1, keep_dims=True), grad_y)
         level_start += height.to(tl.int64) * width * (HEADS * WIDTH)
+
+    samples, is_sample = row * (LEVELS * POINTS) + column, exists & (column < LEVELS * POINTS)
+    tl.store(grad_weights + samples, grad_weight, is_sample)
+    tl.store(grad_locations + 2 * samples, grad_x, is_sample)
+    tl.store(grad_locations + 2 * samples + 1, grad_y, is_sample)
