@@ -17,7 +17,7 @@ $(ENV)/.installed: $(ENV)/.created pyproject.toml
 	touch $@
 
 demo: env
-	$(BIN)/aqt demo --output output/demo
+	$(BIN)/aqt demo
 
 lint: env
 	$(BIN)/ruff check .

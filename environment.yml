@@ -18,7 +18,6 @@ dependencies:
   - safetensors
   - tensorboard
   - tqdm
-  - ijson
   # Tests and checks
   - pip
   - pytest

@@ -74,9 +74,7 @@ def find_contenders(device: str, dtype: torch.dtype) -> dict[str, Step]:
         if device == "cpu":
             from torch_ms_deform_attn import ms_deform_attn
 
-            steps["torch-ms-deform-attn"] = with_backward(
-                lambda v, xy, w: ms_deform_attn(v, shapes, starts, xy, w)
-            )
+            steps["torch-ms-deform-attn"] = with_backward(lambda v, xy, w: ms_deform_attn(v, shapes, starts, xy, w))
         else:
             import MultiScaleDeformableAttention as original
 
@@ -114,9 +112,7 @@ def measure(device: str) -> list[dict]:
             inputs = make_inputs(stage, batch, dtype, device)
             ours = steps["aqt"](*inputs)
             differences = {name: relative_difference(step(*inputs), ours) for name, step in steps.items()}
-            rounds = [
-                {name: milliseconds(step, inputs) for name, step in steps.items()} for _ in range(ROUNDS)
-            ]
+            rounds = [{name: milliseconds(step, inputs) for name, step in steps.items()} for _ in range(ROUNDS)]
             medians = {name: statistics.median(times[name] for times in rounds) for name in steps}
             rows += [
                 {

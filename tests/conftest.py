@@ -12,3 +12,17 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs real data in ../shared/data, which is not part of the repository")
     return folder
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A few synthetic images: `clear` and `fog`, each with COCO labels beside it."""
+    import numpy as np
+
+    from aqt.demo.scenes import write_scenes
+
+    folder = tmp_path_factory.mktemp("scenes")
+    random = np.random.default_rng(0)
+    write_scenes(folder / "clear", 6, random, foggy=False, labelled=True)
+    write_scenes(folder / "fog", 5, random, foggy=True, labelled=True)
+    return folder

@@ -13,7 +13,12 @@ def to_step(step_or_share: float, max_iter: int) -> int:
 
 
 def build_optimizer(
-    model: nn.Module, *, lr: float, backbone_multiplier: float, sampling_multiplier: float, weight_decay: float
+    model: nn.Module,
+    *,
+    lr: float,
+    backbone_multiplier: float,
+    sampling_multiplier: float,
+    weight_decay: float,
 ) -> torch.optim.Optimizer:
     """AdamW, with lower rates for the backbone and for the maps that choose where attention samples."""
     groups: dict[str, list] = {"rest": [], "backbone": [], "sampling": []}

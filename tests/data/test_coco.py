@@ -12,9 +12,7 @@ def coco(bboxes=([10, 5, 20, 10],), image=(), annotation=(), **replaced):
     return json.dumps(
         {
             "images": [{"id": 0, "file_name": "a.jpg", "width": 100, "height": 50, **dict(image)}],
-            "annotations": [
-                {"image_id": 0, "category_id": 90, "bbox": b, **dict(annotation)} for b in bboxes
-            ],
+            "annotations": [{"image_id": 0, "category_id": 90, "bbox": b, **dict(annotation)} for b in bboxes],
             "categories": [{"id": 90, "name": "car"}],
             **replaced,
         }

@@ -38,9 +38,7 @@ def test_image_sets_choose_the_split(make_tree, boxes_of):
 
 
 def test_difficult_objects_are_ignored_regions(make_tree):
-    root = make_tree(
-        {"a.xml": voc(CAR + CAR.replace("<part>", "<difficult>1</difficult><part>")), "a.jpg": SIZE}
-    )
+    root = make_tree({"a.xml": voc(CAR + CAR.replace("<part>", "<difficult>1</difficult><part>")), "a.jpg": SIZE})
     assert [box["iscrowd"] for box in load_labelled(str(root)).records[0]["annotations"]] == [0, 1]
 
 

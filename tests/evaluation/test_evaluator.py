@@ -94,9 +94,7 @@ def test_agrees_with_pycocotools(tmp_path, seed):
 
 
 def test_classes_are_matched_by_name_and_reported(tmp_path):
-    dataset = labelled(
-        ["car", "bus", "dog", "train"], [[(BOX, n, 0) for n in (0, 2, 3)]], unscored=("train",)
-    )
+    dataset = labelled(["car", "bus", "dog", "train"], [[(BOX, n, 0) for n in (0, 2, 3)]], unscored=("train",))
     evaluator = AP50Evaluator(dataset, ["train", "cat", "BUS", "Car"], str(tmp_path / "new"))
     result = score(evaluator, {1: [([0, 0, 5, 5], 1, 0.9), (BOX, 3, 0.5)]})
     assert result == {"bbox": {"AP50": 100, "AP50-car": 100, "AP": 100, "AP75": 100}}

@@ -10,7 +10,7 @@ import torch
 from torch.testing import assert_close
 
 from aqt.ops import deformable_attention
-from aqt.ops.registration import kernel_attention
+from aqt.ops.attention.registration import kernel_attention
 from tests.ops.problems import make_problem
 
 if os.environ.get("TRITON_INTERPRET") == "1":

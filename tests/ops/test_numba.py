@@ -20,7 +20,7 @@ assert not {"detectron2", "numba", "triton"} & set(sys.modules)
 locations, weights = torch.full((1, 1, 1, 1, 1, 2), 0.5), torch.ones(1, 1, 1, 1, 1)
 assert deformable_attention(torch.full((1, 1, 1, 1), 3.0), [(1, 1)], locations, weights).item() == 3
 assert "torch._dynamo" not in sys.modules
-from aqt.ops.numba_kernel import compile_kernel
+from aqt.ops.attention.numba_kernel import compile_kernel
 print(compile_kernel("float32", 1, 1, False).cache_hits)
 """
 
@@ -35,8 +35,7 @@ def set_threads():
 def cache_hits_of_new_processes(count, **environment):
     command, environment = [sys.executable, "-c", FIRST_CALL], os.environ | environment
     processes = [
-        subprocess.Popen(command, env=environment, cwd=REPOSITORY, stdout=subprocess.PIPE)
-        for _ in range(count)
+        subprocess.Popen(command, env=environment, cwd=REPOSITORY, stdout=subprocess.PIPE) for _ in range(count)
     ]
     outputs = [process.communicate()[0] for process in processes]
     assert [process.returncode for process in processes] == [0] * count
@@ -94,12 +93,12 @@ def test_processes_that_start_together_leave_a_usable_cache(tmp_path):
 def test_compiles_without_a_writable_folder(monkeypatch):
     from numba.core.caching import _CacheLocator
 
-    from aqt.ops.numba_kernel import compile_kernel
+    from aqt.ops.attention.numba_kernel import compile_kernel
 
     def refuse(locator):
         raise PermissionError("read-only")
 
     problem = make_problem(level_shapes=[(2, 3)], width=1, points=1)
     monkeypatch.setattr(_CacheLocator, "ensure_cache_path", refuse)
-    monkeypatch.setattr("aqt.ops.numba_backend.compile_kernel", compile_kernel.__wrapped__)
+    monkeypatch.setattr("aqt.ops.attention.numba_backend.compile_kernel", compile_kernel.__wrapped__)
     assert_close(problem.solve("numba"), problem.solve("reference"))

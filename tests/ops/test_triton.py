@@ -21,7 +21,7 @@ def compile_instead_of_launching(monkeypatch, capability):
     """Returns a set for each kernel, which collects the variants that launches ask for."""
     from triton.backends.compiler import GPUTarget
 
-    from aqt.ops import triton_backend
+    from aqt.ops.attention import triton_backend
 
     driver = SimpleNamespace(
         get_current_target=lambda: GPUTarget("cuda", capability, 32),

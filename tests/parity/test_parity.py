@@ -15,7 +15,11 @@ from aqt.checkpoint.layouts import from_release
 from aqt.layers.boxes import to_corners
 from tests.parity import cases
 
-RECIPES = {"foggy": "foggy/aqt.yaml", "sim10k": "sim10k/aqt.yaml", "two_stage": "foggy/ablation/two_stage.yaml"}
+RECIPES = {
+    "foggy": "foggy/aqt.yaml",
+    "sim10k": "sim10k/aqt.yaml",
+    "two_stage": "foggy/ablation/two_stage.yaml",
+}
 
 
 def our_name(loss):
@@ -29,7 +33,14 @@ def parity(request, tmp_path_factory):
     file = tmp_path_factory.mktemp("parity") / "checkpoint.pth"
     # The release saves its yacs config beside the weights.
     torch.save({"model": weights, "epoch": 49, "cfg": yacs.config.CfgNode({"TRAIN": {"LR": 2e-4}})}, file)
-    overrides = ["MODEL.DEVICE", "cpu", "MODEL.DETECTOR.DROPOUT", 0, "MODEL.DETECTOR.NUM_CLASSES", case["num_logits"]]
+    overrides = [
+        "MODEL.DEVICE",
+        "cpu",
+        "MODEL.DETECTOR.DROPOUT",
+        0,
+        "MODEL.DETECTOR.NUM_CLASSES",
+        case["num_logits"],
+    ]
     model = build_model(aqt.get_config(RECIPES[request.param], overrides))
     aqt.load_weights(model, file)
     file.unlink()

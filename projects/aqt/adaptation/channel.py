@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from aqt.adaptation.alignment import Alignment
 from aqt.adaptation.query import QueryBlocks
 from aqt.adaptation.reversal import reverse
+from aqt.errors import InputError
 from aqt.layers.blocks import init_xavier
 from aqt.layers.features import Features
 from aqt.layers.grid import TokenGrid
@@ -47,10 +48,20 @@ class ChannelAlignment(Alignment):
     """A query over each level's channels, classified for every level after every layer."""
 
     def __init__(
-        self, *, width: int, pooled_side: int, layers: int, heads: int, dropout: float, weight: float, gamma: float
+        self,
+        *,
+        width: int,
+        pooled_side: int,
+        layers: int,
+        heads: int,
+        dropout: float,
+        weight: float,
+        gamma: float,
     ) -> None:
         """`width` is the detector's. The query is as wide as a pooled map has cells."""
         super().__init__(width=pooled_side**2, weight=weight, gamma=gamma)
+        if weight and pooled_side**2 % heads:
+            raise InputError(f"{heads} heads cannot share the {pooled_side**2} cells of MODEL.ADAPTATION.POOLED_SIDE.")
         self.pooled_side = pooled_side
         self.query = nn.Linear(width, 1)
         self.blocks = QueryBlocks(pooled_side**2, layers, heads, dropout)

@@ -5,15 +5,15 @@ import os
 import pickle
 import re
 from collections import OrderedDict
-from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import safetensors.torch
 import torch
 from fvcore.common.checkpoint import Checkpointer as BaseCheckpointer
 from torch import nn
 
+from aqt.data.atomic import replacing
 from aqt.errors import InputError
 
 FORMAT_VERSION = 1
@@ -50,8 +50,18 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
     try:
         with torch.serialization.safe_globals(_SETTINGS_TYPES):
             is_safetensors = path.suffix == ".safetensors"
-            content = safetensors.torch.load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
-    except (pickle.UnpicklingError, safetensors.SafetensorError, RuntimeError, EOFError, OSError, LookupError, ValueError):
+            content = (
+                safetensors.torch.load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+            )
+    except (
+        pickle.UnpicklingError,
+        safetensors.SafetensorError,
+        RuntimeError,
+        EOFError,
+        OSError,
+        LookupError,
+        ValueError,
+    ):
         raise InputError(
             f"{path} is no checkpoint that can be read: it is cut short, is another kind of file, "
             "or holds Python objects that would run code."
@@ -66,18 +76,6 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
     return checkpoint | {"model": {key.removeprefix("module."): value for key, value in tensors.items()}}
 
 
-def _write_atomically(path: Path, write: Callable[[IO[bytes]], Any]) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 class Checkpointer(BaseCheckpointer):
     """Detectron2's checkpointer, but a file is whole or absent, and describes its model."""
 
@@ -88,9 +86,16 @@ class Checkpointer(BaseCheckpointer):
     def save(self, name: str, **extra: Any) -> None:
         if not self.save_to_disk:
             return
-        content = {"aqt_format": FORMAT_VERSION, **self.description, "model": self.model.state_dict(), **extra}
+        content = {
+            "aqt_format": FORMAT_VERSION,
+            **self.description,
+            "model": self.model.state_dict(),
+            **extra,
+        }
         content |= {key: part.state_dict() for key, part in self.checkpointables.items()}
         path = Path(self.save_dir, f"{name}.pth")
         self.logger.info("Saving checkpoint to %s", path)
-        _write_atomically(path, lambda file: torch.save(content, file))
-        _write_atomically(path.with_name("last_checkpoint"), lambda file: file.write(path.name.encode()))
+        with replacing(path) as file:
+            torch.save(content, file)
+        with replacing(path.with_name("last_checkpoint")) as file:
+            file.write(path.name.encode())

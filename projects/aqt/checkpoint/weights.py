@@ -10,6 +10,7 @@ from torch import Tensor
 
 from aqt.checkpoint import layouts
 from aqt.checkpoint.format import read_checkpoint
+from aqt.data.labelled import class_key
 from aqt.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -90,8 +91,8 @@ def _without_unused_logit(weights: dict[str, Tensor], num_classes: int) -> dict[
 
 def _class_rows(saved_names: list[str], model: Any, origin: str) -> list[int]:
     """For each class of the model, its row in the file."""
-    saved = [name.casefold() for name in saved_names]
-    wanted = [name.casefold() for name in model.class_names] or saved
+    saved = [class_key(name) for name in saved_names]
+    wanted = [class_key(name) for name in model.class_names] or saved
     if sorted(saved) != sorted(wanted) or len(saved) != model.detector.num_classes:
         raise InputError(
             f"{origin} is for the classes {', '.join(saved_names)}, "

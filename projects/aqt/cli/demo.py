@@ -1,16 +1,22 @@
 """Show adaptation at work on synthetic street scenes, clear to foggy."""
 
 import argparse
+from itertools import count
 from pathlib import Path
+
+from aqt.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--output", type=Path, default=Path("output/demo"), help="the folder to write to")
+    parser.add_argument("--output", type=Path, help="an empty folder (default: a new one, output/demo1 and so on)")
     parser.add_argument("--seed", type=int, default=0, help="of the scenes and of training")
     parser.add_argument("opts", nargs=argparse.REMAINDER, help="overrides for both runs: KEY VALUE")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.demo.comparison import run_demo
+    from aqt.demo.comparison import run_demo  # Matplotlib is slow to import.
 
-    run_demo(arguments.output, arguments.seed, arguments.opts)
+    if arguments.seed < 0:
+        raise InputError("--seed must be 0 or more.")
+    unused_folders = (folder for number in count(1) if not (folder := Path(f"output/demo{number}")).exists())
+    run_demo(arguments.output or next(unused_folders), arguments.seed, arguments.opts)

@@ -9,13 +9,18 @@ from torch.multiprocessing import ProcessExitedException
 from aqt.cli.reporting import reporting_mistakes
 from aqt.config import get_config
 from aqt.engine import launch, run_evaluation, run_training
+from aqt.engine.building import as_tree
 from aqt.engine.hardware import checked_device
-from aqt.engine.run import as_tree
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--config-file", required=True, metavar="FILE", help="a path, or a packaged recipe such as foggy/aqt.yaml")
+    add(
+        "--config-file",
+        required=True,
+        metavar="FILE",
+        help="a path, or a packaged recipe such as foggy/aqt.yaml",
+    )
     add("--resume", action="store_true", help="go on from the last checkpoint in the output folder")
     add("--eval-only", action="store_true", help="score the weights and do not train")
     add("--num-gpus", type=int, default=1, help="processes on each machine: one a GPU, or CPU processes")

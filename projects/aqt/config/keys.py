@@ -9,6 +9,7 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
+from aqt.config.defaults import default_config
 from aqt.errors import InputError
 
 
@@ -38,14 +39,14 @@ def unknown_key(key: str, known: Collection[str], origin: str) -> InputError:
 
 def set_keys(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
     """Set existing keys, each to a value of its type. `origin` says in errors where the values came from."""
-    current = flatten(cfg)
+    defaults = flatten(default_config())
     for key, value in values.items():
-        if key not in current:
-            raise unknown_key(key, current, origin)
+        if key not in defaults:
+            raise unknown_key(key, defaults, origin)
         try:
-            coerced = _coerce(value, current[key])
+            coerced = _coerce(value, defaults[key])
         except (TypeError, ValueError):
-            raise InputError(f"{origin}: {key} takes a value like {current[key]!r}, not {value!r}.") from None
+            raise InputError(f"{origin}: {key} takes a value like {defaults[key]!r}, not {value!r}.") from None
         *sections, name = key.split(".")
         reduce(getattr, sections, cfg)[name] = coerced
 

@@ -10,17 +10,22 @@ from omegaconf import DictConfig
 from torch import nn
 
 from aqt import adaptation
+from aqt.config.classes import set_classes, source_class_names
 from aqt.config.keys import flatten, nest
 from aqt.data.augmentation import Mapper, Sometimes, resize
-from aqt.data.catalog import class_names_of
-from aqt.data.loaders import TrainingLoader, evaluation_loaders, source_records, target_records, with_image_folders
+from aqt.data.loaders import (
+    TrainingLoader,
+    evaluation_loaders,
+    source_records,
+    target_records,
+)
 from aqt.detectors import DeformableDETR
-from aqt.errors import InputError
 from aqt.losses import SetLoss
 from aqt.meta_arch import AdaptiveDetector, registered_backbone
 from aqt.solver import StepSchedule, build_optimizer
 
 SECTIONS = ("model", "dataloader", "optimizer", "lr_multiplier", "train")
+_DETECTRON2_SECTIONS = set(get_cfg().MODEL)
 
 
 def to_lazy(cfg: CfgNode) -> DictConfig:
@@ -62,28 +67,6 @@ def to_lazy(cfg: CfgNode) -> DictConfig:
     return DictConfig(sections, flags={"allow_objects": True})
 
 
-def source_class_names(tree: DictConfig) -> list[str]:
-    """The classes of the training sets, in order of first appearance."""
-    records = tree.dataloader.train.records
-    names: dict[str, str] = {}
-    for dataset, images in with_image_folders(records.datasets, records.images):
-        for name in class_names_of(dataset, images, split="train"):
-            names.setdefault(name.casefold(), name)
-    return list(names.values())
-
-
-def set_classes(tree: DictConfig, class_names: list[str]) -> None:
-    """Give the model its classes' names and, unless the recipe states it, their number."""
-    detector = tree.model.detector
-    if class_names and detector.num_classes not in (0, len(class_names)):
-        raise InputError(
-            f"MODEL.DETECTOR.NUM_CLASSES is {detector.num_classes}, but there are {len(class_names)} classes: "
-            f"{', '.join(class_names)}. Set it to 0 to take the number from the data."
-        )
-    tree.model.class_names = class_names
-    detector.num_classes = detector.num_classes or len(class_names) or 1
-
-
 @META_ARCH_REGISTRY.register()
 def AQT(cfg: CfgNode) -> nn.Module:
     """What Detectron2's `build_model` calls. It reads the data only if NUM_CLASSES is 0, and loads no weights."""
@@ -97,10 +80,7 @@ def is_backbone_key(key: str) -> bool:
     root, section, *rest = (*key.split("."), "")
     if root != "MODEL" or len(rest) < 2 or section in ("DETECTOR", "LOSS", "ADAPTATION"):
         return False
-    return section in ("BACKBONE", "RESNETS", "FPN") or section not in _DETECTRON2_DEFAULTS.MODEL
-
-
-_DETECTRON2_DEFAULTS = get_cfg()
+    return section in ("BACKBONE", "RESNETS", "FPN") or section not in _DETECTRON2_SECTIONS
 
 
 def _lower(node: CfgNode) -> dict[str, Any]:
@@ -112,7 +92,12 @@ def _model(cfg: CfgNode) -> DictConfig:
     backbone = L(registered_backbone)(**backbone_keys)
     settings = cfg.MODEL.ADAPTATION
     width = {"width": "${...detector.width}"}
-    query = {**width, "heads": "${...detector.heads}", "dropout": "${...detector.dropout}", "gamma": settings.GAMMA}
+    query = {
+        **width,
+        "heads": "${...detector.heads}",
+        "dropout": "${...detector.dropout}",
+        "gamma": settings.GAMMA,
+    }
     encoder_query = {**query, "layers": "${...detector.encoder_layers}"}
     return L(AdaptiveDetector)(
         detector=L(DeformableDETR)(backbone=backbone, **_lower(cfg.MODEL.DETECTOR)),

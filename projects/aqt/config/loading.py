@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import sys
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -79,7 +80,12 @@ def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
 
 
 def _load_lazy(path: Path, overrides: Sequence[str]) -> DictConfig:
-    tree = LazyConfig.load(str(path))
+    try:
+        tree = LazyConfig.load(str(path))
+    finally:
+        # The file may have imported a packaged recipe and edited it. The next import must get a fresh one.
+        for name in [name for name in sys.modules if name.startswith("aqt.configs.lazy")]:
+            del sys.modules[name]
     absent = object()
     for override in overrides:
         key, equals, _ = str(override).partition("=")

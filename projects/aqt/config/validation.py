@@ -1,16 +1,49 @@
 """Checks that a config's settings are all honoured."""
 
 import inspect
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from detectron2.config import CfgNode
-from omegaconf import DictConfig, ListConfig
+from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from aqt.config.defaults import DEFAULTS, default_config
 from aqt.config.keys import flatten, unknown_key
 from aqt.config.lazy import SECTIONS, is_backbone_key, to_lazy
 from aqt.errors import InputError
+
+_COUNT, _AMOUNT, _SHARE = (1, math.inf), (0, math.inf), (0, 1)
+_DETECTOR_COUNTS = ("width", "heads", "encoder_layers", "decoder_layers", "ffn_width", "levels", "points", "queries")
+# LazyConfig key: YAML key, and the least value and the first one that is too large.
+_RANGES = {
+    **{f"model.detector.{name}": (f"MODEL.DETECTOR.{name.upper()}", _COUNT) for name in _DETECTOR_COUNTS},
+    **{
+        f"model.adapters.{name}.weight": (f"MODEL.ADAPTATION.{name.upper()}_WEIGHT", _AMOUNT)
+        for name in ("space", "channel", "instance", "backbone")
+    },
+    "model.detector.dropout": ("MODEL.DETECTOR.DROPOUT", _SHARE),
+    "model.detector.num_classes": ("MODEL.DETECTOR.NUM_CLASSES", _AMOUNT),
+    "model.adapters.channel.pooled_side": ("MODEL.ADAPTATION.POOLED_SIDE", _COUNT),
+    "model.detections_per_image": ("TEST.DETECTIONS_PER_IMAGE", _COUNT),
+    "dataloader.train.total_batch_size": ("SOLVER.IMS_PER_BATCH", _COUNT),
+    "dataloader.train.workers": ("DATALOADER.NUM_WORKERS", _AMOUNT),
+    "optimizer.lr": ("SOLVER.BASE_LR", _AMOUNT),
+    "train.max_iter": ("SOLVER.MAX_ITER", _COUNT),
+    "train.burn_in": ("SOLVER.BURN_IN", _AMOUNT),
+    "train.images_per_pass": ("SOLVER.IMS_PER_PASS", _AMOUNT),
+    "train.clip_norm": ("SOLVER.CLIP_GRADIENTS.CLIP_VALUE", _AMOUNT),
+    "train.checkpoint_period": ("SOLVER.CHECKPOINT_PERIOD", _AMOUNT),
+    "train.checkpoints_to_keep": ("SOLVER.CHECKPOINTS_TO_KEEP", _AMOUNT),
+}
+
+
+def check_ranges(tree: DictConfig) -> None:
+    for key, (yaml_key, (least, limit)) in _RANGES.items():
+        value = OmegaConf.select(tree, key, default=least)
+        if not (isinstance(value, int | float) and least <= value < limit):
+            below = f" and below {limit}" if limit < math.inf else ""
+            raise InputError(f"{yaml_key} ({key} in a LazyConfig) must be {least} or more{below}, not {value!r}.")
 
 
 def changed_keys(cfg: CfgNode) -> list[str]:

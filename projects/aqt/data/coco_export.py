@@ -14,9 +14,7 @@ def write_coco(dataset: LabelledSet, path: Path, image_folder: Path) -> None:
     annotations: list[dict] = []
     for image_id, record in enumerate(dataset.records, 1):
         name = Path(os.path.relpath(record["file_name"], image_folder)).as_posix()
-        images.append(
-            {"id": image_id, "file_name": name, "width": record["width"], "height": record["height"]}
-        )
+        images.append({"id": image_id, "file_name": name, "width": record["width"], "height": record["height"]})
         for box in record["annotations"]:
             x1, y1, x2, y2 = box["bbox"]
             annotations.append(

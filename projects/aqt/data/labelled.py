@@ -51,9 +51,7 @@ class LabelledSet:
 
         def renumbered(boxes: list[dict]) -> list[dict]:
             return [
-                {**box, "category_id": match}
-                for box in boxes
-                if (match := matches[box["category_id"]]) is not None
+                {**box, "category_id": match} for box in boxes if (match := matches[box["category_id"]]) is not None
             ]
 
         records = [{**record, "annotations": renumbered(record["annotations"])} for record in self.records]
@@ -62,9 +60,6 @@ class LabelledSet:
     def box_counts(self) -> list[int]:
         """Boxes of each class, without crowd regions."""
         counts = Counter(
-            box["category_id"]
-            for record in self.records
-            for box in record["annotations"]
-            if not box["iscrowd"]
+            box["category_id"] for record in self.records for box in record["annotations"] if not box["iscrowd"]
         )
         return [counts[index] for index in range(len(self.class_names))]

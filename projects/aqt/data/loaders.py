@@ -31,7 +31,10 @@ def with_image_folders(datasets: Sequence[str], images: Sequence[str]) -> list[t
 
 def source_records(*, datasets: Sequence[str], images: Sequence[str], class_names: Sequence[str]) -> list[Record]:
     """The labelled images of `datasets`, their classes numbered as in `class_names`."""
-    sets = [load_labelled(*pair, split="train").with_classes(list(class_names)) for pair in with_image_folders(datasets, images)]
+    sets = [
+        load_labelled(*pair, split="train").with_classes(list(class_names))
+        for pair in with_image_folders(datasets, images)
+    ]
     return [record for labelled in sets for record in labelled.records]
 
 
@@ -102,14 +105,19 @@ class TrainingLoader:
         """
         if not records:
             raise InputError("There are no images to train on. Set DATASETS.TRAIN.")
-        if total_batch_size < 1 or total_batch_size % comm.get_world_size():
+        if total_batch_size % comm.get_world_size():
             raise InputError(
                 f"{comm.get_world_size()} processes cannot share a batch of {total_batch_size} images equally. "
                 "Change SOLVER.IMS_PER_BATCH or the number of processes."
             )
         self.samples = _Samples(records, mapper)
         self.size = len(records)
-        self.total_batch_size, self.workers, self.stream, self.order = total_batch_size, workers, stream, order
+        self.total_batch_size, self.workers, self.stream, self.order = (
+            total_batch_size,
+            workers,
+            stream,
+            order,
+        )
 
     def batches(self, seed: int, first_step: int = 0) -> Iterator[list[Record]]:
         return _load(self.samples, (self._keys(seed, step) for step in itertools.count(first_step)), self.workers)
@@ -117,7 +125,10 @@ class TrainingLoader:
     def _keys(self, seed: int, step: int) -> list[tuple[int, list[int]]]:
         positions = range(step * self.total_batch_size, (step + 1) * self.total_batch_size)
         return [
-            (int(_shuffled(self.size, seed, self.order, n // self.size)[n % self.size]), [seed, self.stream, n])
+            (
+                int(_shuffled(self.size, seed, self.order, n // self.size)[n % self.size]),
+                [seed, self.stream, n],
+            )
             for n in positions[comm.get_rank() :: comm.get_world_size()]
         ]
 
@@ -144,4 +155,7 @@ class EvaluationLoader:
 def evaluation_loaders(
     *, datasets: Sequence[str], images: Sequence[str], mapper: MapRecord, workers: int
 ) -> list[EvaluationLoader]:
-    return [EvaluationLoader(load_labelled(*pair, split="val"), mapper, workers) for pair in with_image_folders(datasets, images)]
+    return [
+        EvaluationLoader(load_labelled(*pair, split="val"), mapper, workers)
+        for pair in with_image_folders(datasets, images)
+    ]

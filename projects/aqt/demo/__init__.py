@@ -1,0 +1,1 @@
+"""Adaptation on synthetic street scenes, with nothing to download but a backbone."""

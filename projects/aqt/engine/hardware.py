@@ -1,4 +1,7 @@
-"""The choice of device and precision."""
+"""The choice of device and precision, and the CPU's set-up."""
+
+import ctypes
+import platform
 
 import torch
 
@@ -32,3 +35,14 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     is_half = precision != torch.float32
     return torch.autocast(device.type, dtype=precision if is_half else None, enabled=is_half)
+
+
+def keep_freed_memory() -> None:
+    """Make this process reuse large blocks of memory.
+
+    By default glibc returns each to the system, and the next tensor pays a page fault for every 4 kB.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)

@@ -41,7 +41,14 @@ def launch(
         with socket.create_server(("127.0.0.1", 0)) as unused:
             url = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
     threads = max(1, torch.get_num_threads() // processes_per_machine)
-    job = (function, device, machine_rank * processes_per_machine, machines * processes_per_machine, url, threads)
+    job = (
+        function,
+        device,
+        machine_rank * processes_per_machine,
+        machines * processes_per_machine,
+        url,
+        threads,
+    )
     torch.multiprocessing.spawn(_join, args=job, nprocs=processes_per_machine)
 
 

@@ -1,4 +1,4 @@
-"""A run's output folder: its log and its copy of the config."""
+"""A run's output folder: its log, its copy of the config and its last checkpoint."""
 
 import logging
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from detectron2.config import CfgNode, LazyConfig
 from detectron2.utils import comm
+from detectron2.utils.file_io import PathManager
 from omegaconf import DictConfig
 
 from aqt.config import dump_config
@@ -19,6 +20,7 @@ def logging_to(folder: Path, console: bool = True) -> Iterator[None]:
 
     Detectron2's `setup_logger` cannot be undone, so a second run in a process would write to both logs.
     """
+    PathManager.set_logging(False)  # iopath's telemetry prints a traceback on Detectron2 0.6.
     handlers: list[logging.Handler] = [logging.NullHandler()]
     if comm.is_main_process():
         folder.mkdir(parents=True, exist_ok=True)
@@ -38,6 +40,11 @@ def logging_to(folder: Path, console: bool = True) -> Iterator[None]:
             logger.handlers = [handler for handler in logger.handlers if handler not in handlers]
         for handler in handlers:
             handler.close()
+
+
+def last_checkpoint(folder: Path) -> Path | None:
+    pointer = folder / "last_checkpoint"
+    return folder / pointer.read_text().strip() if pointer.is_file() else None
 
 
 def save_config(cfg: CfgNode | DictConfig, folder: Path) -> None:

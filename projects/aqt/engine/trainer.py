@@ -135,7 +135,11 @@ class Trainer(TrainerBase):
     def state_dict(self) -> dict[str, Any]:
         names = {parameter: name for name, parameter in self.model.named_parameters()}
         moments = {names[parameter]: state for parameter, state in self.optimizer.state.items()}
-        return super().state_dict() | {"seed": self.seed, "optimizer": moments, "scaler": self.scaler.state_dict()}
+        return super().state_dict() | {
+            "seed": self.seed,
+            "optimizer": moments,
+            "scaler": self.scaler.state_dict(),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Only what was learned is restored. Rates and other settings stay as they are configured now."""

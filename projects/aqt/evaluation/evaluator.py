@@ -71,9 +71,7 @@ class AP50Evaluator(DatasetEvaluator):
                 raise InputError(f"{self._dataset.name} has no image with the id {image_id!r}")
             classes, known = instances.pred_classes.long().numpy(), len(self._to_dataset_class)
             if ((classes < 0) | (classes >= known)).any():
-                raise InputError(
-                    f"the model predicts classes beyond the {known} that the evaluator was given"
-                )
+                raise InputError(f"the model predicts classes beyond the {known} that the evaluator was given")
             self._matches[image_id] = match_image(
                 instances.pred_boxes.tensor.detach().numpy(),
                 instances.scores.detach().float().numpy(),
@@ -108,6 +106,4 @@ class AP50Evaluator(DatasetEvaluator):
             "AP75": float(at_75.mean()),
         }
         paper = published_for(dataset.benchmark, len(images), list(classes))
-        return Report(
-            dataset.name, dataset.protocol, len(self._labels), classes, self._not_averaged, bbox, paper
-        )
+        return Report(dataset.name, dataset.protocol, len(self._labels), classes, self._not_averaged, bbox, paper)

@@ -43,7 +43,5 @@ class Report:
             reasons = (f"{name} ({reason})" for name, reason in self.not_averaged.items())
             lines.append(f"Not averaged: {', '.join(reasons)}.")
         if self.paper:
-            lines.append(
-                f"The paper's rows are its figures for {self.paper.task} (Huang et al., IJCAI 2022)."
-            )
+            lines.append(f"The paper's rows are its figures for {self.paper.task} (Huang et al., IJCAI 2022).")
         return "\n".join(lines)

@@ -5,6 +5,8 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from aqt.ops import drop, drop_then_relu_
+
 
 def init_xavier(module: nn.Module) -> None:
     """Draw every matrix of `module` from Xavier's uniform distribution. Vectors stay as they are."""
@@ -23,7 +25,7 @@ class MLP(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         *hidden_layers, last_layer = self.layers
         for layer in hidden_layers:
-            tokens = F.relu(layer(tokens))
+            tokens = layer(tokens).relu()
         return last_layer(tokens)
 
 
@@ -32,10 +34,12 @@ class ResidualNorm(nn.LayerNorm):
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__(width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = dropout
 
     def forward(self, tokens: Tensor, update: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward(tokens + self.dropout(update))
+        probability = self.dropout if self.training else 0
+        update = drop(update, probability) if probability else update
+        return super().forward(tokens.add(update, alpha=1 / (1 - probability)))
 
 
 class FeedForward(nn.Module):
@@ -44,12 +48,16 @@ class FeedForward(nn.Module):
     def __init__(self, width: int, hidden_width: int, dropout: float) -> None:
         super().__init__()
         self.expand = nn.Linear(width, hidden_width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = dropout
         self.contract = nn.Linear(hidden_width, width)
         self.norm = ResidualNorm(width, dropout)
         init_xavier(self)
 
     def forward(self, tokens: Tensor) -> Tensor:
         # On a matrix, the linear map's output is no view, so the ReLU can work in place at no cost.
-        hidden = self.dropout(F.relu_(self.expand(tokens.flatten(0, -2))))
-        return self.norm(tokens, self.contract(hidden).view_as(tokens))
+        hidden, weight = self.expand(tokens.flatten(0, -2)), self.contract.weight
+        if self.training and self.dropout:
+            hidden, weight = drop_then_relu_(hidden, self.dropout), weight / (1 - self.dropout)
+        else:
+            hidden = hidden.relu_()
+        return self.norm(tokens, F.linear(hidden, weight, self.contract.bias).view_as(tokens))

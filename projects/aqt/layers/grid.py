@@ -51,7 +51,10 @@ class TokenGrid:
             self.unpadded = self._tensor(
                 [
                     [
-                        (_unpadded_cells(w, padded_size[1], columns), _unpadded_cells(h, padded_size[0], rows))
+                        (
+                            _unpadded_cells(w, padded_size[1], columns),
+                            _unpadded_cells(h, padded_size[0], rows),
+                        )
                         for rows, columns in self.level_shapes
                     ]
                     for h, w in image_sizes

@@ -63,7 +63,7 @@ class AdaptiveDetector(nn.Module):
         Args:
             detector: maps padded images and their sizes to `Predictions` and `Features`.
             loss: maps `Predictions`, `Targets` and a box count to weighted losses.
-            adapters: each maps `Features` and domains to the loss `loss_<its name>`. One whose `weight` is 0 is left out.
+            adapters: each maps `Features` and domains to `loss_<its name>`. One whose `weight` is 0 is left out.
             class_names: one for each of the detector's classes, or none if they are unknown.
             pixel_mean, pixel_std: of RGB values in 0..255.
         """
@@ -148,7 +148,10 @@ class AdaptiveDetector(nn.Module):
 
         results = []
         for index, sample in enumerate(batch):
-            size = sample.get("height", sample["image"].shape[-2]), sample.get("width", sample["image"].shape[-1])
+            size = (
+                sample.get("height", sample["image"].shape[-2]),
+                sample.get("width", sample["image"].shape[-1]),
+            )
             boxes = Boxes(corners[index])
             boxes.scale(size[1], size[0])
             instances = Instances(size, pred_boxes=boxes, scores=scores[index], pred_classes=classes[index])

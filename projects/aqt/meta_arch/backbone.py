@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch.nn.functional as F
 from detectron2.config import CfgNode, get_cfg
 from detectron2.layers import Conv2d, FrozenBatchNorm2d
 from detectron2.modeling import Backbone, build_backbone
 from omegaconf import OmegaConf
 from torch import Tensor, nn
+
+from aqt.ops import conv2d
 
 
 class FoldedConv2d(nn.Module):
@@ -23,7 +24,7 @@ class FoldedConv2d(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         scale = self.norm.weight * (self.norm.running_var + self.norm.eps).rsqrt()
         shift = self.norm.bias - self.norm.running_mean * scale
-        return F.conv2d(maps, self.weight * scale[:, None, None, None], shift, **self.geometry)
+        return conv2d(maps, self.weight * scale[:, None, None, None], shift, **self.geometry)
 
 
 def fold_frozen_norms(module: nn.Module) -> None:

@@ -1,5 +1,7 @@
-"""Multi-scale deformable attention: one function over a reference, a Numba and a Triton backend."""
+"""Operators with kernels of their own. Each is one function that picks its backend."""
 
-from .attention import deformable_attention
+from aqt.ops.attention.function import deformable_attention
+from aqt.ops.convolution import conv2d
+from aqt.ops.dropout import drop, drop_then_relu_
 
-__all__ = ["deformable_attention"]
+__all__ = ["conv2d", "deformable_attention", "drop", "drop_then_relu_"]

@@ -52,9 +52,7 @@ def prepare_bdd100k(labels: str | None = None) -> None:
         names = (Path(record["file_name"]).relative_to(BDD100K.folder) for record in dataset.records)
         write_atomically(_image_list(split), "".join(f"{name.as_posix()}\n" for name in names))
     for split in {"train", "val"} - set(paths):
-        print(
-            f"bdd100k_daytime_{split} was not prepared: there is no {LABEL_FORMS[form].format(split=split)}"
-        )
+        print(f"bdd100k_daytime_{split} was not prepared: there is no {LABEL_FORMS[form].format(split=split)}")
 
 
 def daytime_images(split: str) -> list[Path]:
@@ -82,9 +80,7 @@ def _only_form() -> str:
         raise BDD100K.missing(f"There are no labels in {BDD100K.folder}")
     if len(forms) > 1:
         choices = " or ".join(f"--labels {form}" for form in forms)
-        raise InputError(
-            f"{BDD100K.folder} has several forms of labels, whose boxes may differ: pass {choices}"
-        )
+        raise InputError(f"{BDD100K.folder} has several forms of labels, whose boxes may differ: pass {choices}")
     return forms[0]
 
 

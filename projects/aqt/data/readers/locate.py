@@ -39,9 +39,7 @@ class ImageFolder:
         if not files:
             raise InputError(f"{origin}: the image {file_name} is not in {self.path}")
         if len(files) > 1:
-            raise InputError(
-                f"{origin}: {file_name} could be {files[0]} or {files[1]}; give a narrower folder"
-            )
+            raise InputError(f"{origin}: {file_name} could be {files[0]} or {files[1]}; give a narrower folder")
         return files[0]
 
     @cached_property

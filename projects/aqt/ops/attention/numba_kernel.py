@@ -6,18 +6,17 @@ sample; then the corners' rows are visited, a lane a channel. A corner outside i
 border and given no weight, so there are no branches.
 """
 
-import zlib
 from collections import namedtuple
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from . import simd
-from .simd import advance, load, pointer, store
+from aqt.ops import simd
+from aqt.ops.compilation import compile_job
+from aqt.ops.simd import advance, load, pointer, store
 
 # Sizes, and the addresses of contiguous tensors.
 JOB = np.dtype(
@@ -163,14 +162,4 @@ def compile_kernel(precision: str, width: int, samples: int, backward: bool) -> 
                 simd.prefetch(head_grad, (token + 2 * PREFETCH_ROWS) * token_stride, width)
                 store(head_grad, token * token_stride, load(grad_value, token * width, width))
 
-    # Numba names cache files after the function. Variants that shared a name could swap files when compiled
-    # at once, and it notices changes to this file only.
-    simd_version = zlib.crc32(Path(simd.__file__).read_bytes())
-    kernel.__qualname__ = (
-        f"{'backward' if backward else 'forward'}_{precision}_{width}_{samples}_{simd_version}"
-    )
-    signature = numba.void(numba.types.voidptr)
-    try:
-        return numba.cfunc(signature, cache=True, error_model="numpy")(kernel)
-    except (RuntimeError, OSError):  # No cache folder is writable.
-        return numba.cfunc(signature, error_model="numpy")(kernel)
+    return compile_job(kernel, f"{'backward' if backward else 'forward'}_{precision}_{width}_{samples}")

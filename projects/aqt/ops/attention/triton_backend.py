@@ -7,7 +7,7 @@ import torch
 import triton
 from torch import Tensor
 
-from .triton_kernel import backward_kernel, encode_sizes, forward_kernel
+from aqt.ops.attention.triton_kernel import backward_kernel, encode_sizes, forward_kernel
 
 # Gives each thread of four warps one 16-byte access a corner.
 TILE_BYTES = 4 * 32 * 16

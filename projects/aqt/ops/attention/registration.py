@@ -45,14 +45,10 @@ def _empty_gradients(
     return tuple(tensor.new_empty(tensor.shape) for tensor in (value, locations, weights))
 
 
-def _forward(
-    value: Tensor, level_sizes: Sequence[int], locations: Tensor, weights: Tensor, backend: str
-) -> Tensor:
+def _forward(value: Tensor, level_sizes: Sequence[int], locations: Tensor, weights: Tensor, backend: str) -> Tensor:
     if value.numel() == 0 or weights.numel() == 0:
         return _empty_output(value, level_sizes, locations).zero_()
-    return _load(backend).forward(
-        value.contiguous(), tuple(level_sizes), locations.contiguous(), weights.contiguous()
-    )
+    return _load(backend).forward(value.contiguous(), tuple(level_sizes), locations.contiguous(), weights.contiguous())
 
 
 def _backward(

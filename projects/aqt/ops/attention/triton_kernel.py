@@ -96,16 +96,9 @@ def forward_kernel(
             top, y_fraction = _cell_before(tl.load(locations + 2 * sample + 1, exists, 0), height)
             weight = tl.load(weights + sample, exists, 0)
             for corner in tl.static_range(4):
-                cell, inside, x_weight, y_weight = _corner(
-                    left, top, x_fraction, y_fraction, height, width, corner
-                )
+                cell, inside, x_weight, y_weight = _corner(left, top, x_fraction, y_fraction, height, width, corner)
                 offset = level_start + cell.to(tl.int64) * (HEADS * WIDTH) + channel
-                total += (
-                    weight
-                    * x_weight
-                    * y_weight
-                    * tl.load(value + offset, in_tile & inside, 0.0).to(total.dtype)
-                )
+                total += weight * x_weight * y_weight * tl.load(value + offset, in_tile & inside, 0.0).to(total.dtype)
         level_start += height.to(tl.int64) * width * (HEADS * WIDTH)
 
     tl.store(output + row * WIDTH + channel, total, in_tile)
@@ -149,9 +142,7 @@ def backward_kernel(
             weight = tl.load(weights + sample, exists, 0)
             sampled, x_slope, y_slope = tl.zeros_like(grad), tl.zeros_like(grad), tl.zeros_like(grad)
             for corner in tl.static_range(4):
-                cell, inside, x_weight, y_weight = _corner(
-                    left, top, x_fraction, y_fraction, height, width, corner
-                )
+                cell, inside, x_weight, y_weight = _corner(left, top, x_fraction, y_fraction, height, width, corner)
                 offset = level_start + cell.to(tl.int64) * (HEADS * WIDTH) + channel
                 features = tl.load(value + offset, in_tile & inside, 0.0).to(grad.dtype)
                 sampled += x_weight * y_weight * features

@@ -7,8 +7,8 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from .reference import reference_attention
-from .registration import kernel_attention
+from aqt.ops.attention.reference import reference_attention
+from aqt.ops.attention.registration import kernel_attention
 
 Backend = Literal["reference", "numba", "triton"]
 
@@ -82,8 +82,7 @@ def _check_arguments(
     levels = len(level_shapes)
     if locations.ndim != 6 or [locations.shape[i] for i in (0, 2, 3, 5)] != [batch, heads, levels, 2]:
         raise ValueError(
-            f"locations must be [B={batch}, Q, heads={heads}, levels={levels}, points, 2], "
-            f"got {list(locations.shape)}"
+            f"locations must be [B={batch}, Q, heads={heads}, levels={levels}, points, 2], got {list(locations.shape)}"
         )
     if weights.shape != locations.shape[:-1]:
         raise ValueError(f"weights must be {list(locations.shape[:-1])}, got {list(weights.shape)}")

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .numba_kernel import JOB, compile_kernel
-from .threads import run_on_threads
+from aqt.ops.attention.numba_kernel import JOB, compile_kernel
+from aqt.ops.threads import run_on_threads
 
 # From this many samples a token, it pays to copy each head's values together first. Left interleaved with
 # the other heads, they fall into a fraction of the cache's sets.
@@ -59,18 +59,14 @@ def _launch(level_sizes: tuple[int, ...], **tensors: Tensor) -> None:
     counters = np.zeros(2, np.int64)
     fields = {name: tensor.data_ptr() for name, tensor in tensors.items()}
     fields.update(batch=batch, tokens=tokens, queries=queries, heads=heads)
-    fields.update(
-        level_sizes=sizes.ctypes.data, level_starts=starts.ctypes.data, counters=counters.ctypes.data
-    )
+    fields.update(level_sizes=sizes.ctypes.data, level_starts=starts.ctypes.data, counters=counters.ctypes.data)
     job = np.array(tuple(fields.get(name, 0) for name in JOB.names or ()), JOB)
     kernel = compile_kernel(precision, width, levels * points, is_backward)
     run_on_threads(kernel.address, job.ctypes.data, threads)
 
 
 @lru_cache(maxsize=64)
-def _sample_levels(
-    level_sizes: tuple[int, ...], points: int, precision: str
-) -> tuple[np.ndarray, np.ndarray]:
+def _sample_levels(level_sizes: tuple[int, ...], points: int, precision: str) -> tuple[np.ndarray, np.ndarray]:
     """Of each sample's level: the height and width [2, samples], and the first token [samples]."""
     sizes = np.reshape(level_sizes, (-1, 2)).T
     areas = sizes.prod(0)

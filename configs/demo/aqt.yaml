@@ -1,0 +1,3 @@
+_BASE_: [../small/aqt.yaml, source_only.yaml]
+SOLVER:
+  BURN_IN: 0.3

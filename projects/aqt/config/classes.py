@@ -1,0 +1,32 @@
+"""Gives a LazyConfig tree's model the classes of its data."""
+
+from omegaconf import DictConfig
+
+from aqt.data.catalog import class_names_of
+from aqt.data.labelled import class_key
+from aqt.data.loaders import with_image_folders
+from aqt.errors import InputError
+
+
+def source_class_names(tree: DictConfig) -> list[str]:
+    """The classes that the tree states or, if none, those of its training sets in order of first appearance."""
+    if tree.model.class_names:
+        return list(tree.model.class_names)
+    records = tree.dataloader.train.records
+    names: dict[str, str] = {}
+    for dataset, images in with_image_folders(records.datasets, records.images):
+        for name in class_names_of(dataset, images, split="train"):
+            names.setdefault(class_key(name), name)
+    return list(names.values())
+
+
+def set_classes(tree: DictConfig, class_names: list[str]) -> None:
+    """Give the model its classes' names and, unless the recipe states it, their number."""
+    detector = tree.model.detector
+    if class_names and detector.num_classes not in (0, len(class_names)):
+        raise InputError(
+            f"MODEL.DETECTOR.NUM_CLASSES is {detector.num_classes}, but there are {len(class_names)} classes: "
+            f"{', '.join(class_names)}. Set it to 0 to take the number from the data."
+        )
+    tree.model.class_names = class_names
+    detector.num_classes = detector.num_classes or len(class_names) or 1

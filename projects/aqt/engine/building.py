@@ -1,0 +1,45 @@
+"""From a config to a model on its device."""
+
+from copy import deepcopy
+from pathlib import Path
+
+from detectron2.config import CfgNode, instantiate
+from omegaconf import DictConfig
+
+from aqt.checkpoint import read_checkpoint
+from aqt.checkpoint.weights import apply_checkpoint, holds_detector
+from aqt.config import to_lazy
+from aqt.config.classes import set_classes, source_class_names
+from aqt.config.validation import check_ranges, check_yaml
+from aqt.engine.hardware import checked_device, keep_freed_memory
+from aqt.errors import InputError
+from aqt.meta_arch import AdaptiveDetector
+
+
+def as_tree(cfg: CfgNode | DictConfig) -> DictConfig:
+    """A checked LazyConfig tree that may be changed, from either kind of config."""
+    if isinstance(cfg, CfgNode):
+        check_yaml(cfg)
+    tree = to_lazy(cfg) if isinstance(cfg, CfgNode) else deepcopy(cfg)
+    check_ranges(tree)
+    return tree
+
+
+def build_model(tree: DictConfig) -> AdaptiveDetector:
+    device = checked_device(tree.train.device)
+    if device.type == "cpu":
+        keep_freed_memory()
+    return instantiate(tree.model).to(device)
+
+
+def load_trained_model(tree: DictConfig, weights: str | Path) -> AdaptiveDetector:
+    """The tree's model with a whole detector's weights. Its classes are the file's, if that names them."""
+    if not weights:
+        raise InputError("Set MODEL.WEIGHTS to a trained model.")
+    checkpoint, stated = read_checkpoint(weights), list(tree.train.init_classes)
+    if not holds_detector(checkpoint):
+        raise InputError(f"{weights} holds no trained detector. Set MODEL.WEIGHTS to one.")
+    set_classes(tree, stated or checkpoint.get("class_names") or source_class_names(tree))
+    model = build_model(tree)
+    apply_checkpoint(model, checkpoint, str(weights), stated)
+    return model.eval()

@@ -1,0 +1,44 @@
+"""Scoring a model on a config's test sets."""
+
+from pathlib import Path
+from typing import Any
+
+from detectron2.config import instantiate
+from detectron2.evaluation import inference_on_dataset
+from omegaconf import DictConfig
+
+from aqt.engine.hardware import autocast, choose_precision
+from aqt.evaluation import AP50Evaluator
+from aqt.meta_arch import AdaptiveDetector
+
+Results = dict[str, Any]
+
+
+class Scoring:
+    """Checks the test sets at once, and scores the model on each whenever it is called.
+
+    With several sets, results and results.json are nested under `test<index>_<name>`.
+    """
+
+    def __init__(self, tree: DictConfig, model: AdaptiveDetector) -> None:
+        self.model = model
+        self.precision = choose_precision(tree.train.precision, model.device)
+        loaders = instantiate(tree.dataloader.test)
+        self.loaders = {
+            f"test{index}_{Path(loader.dataset.name).stem}" if len(loaders) > 1 else "": loader
+            for index, loader in enumerate(loaders)
+        }
+        self.evaluators = {
+            name: AP50Evaluator(loader.dataset, model.class_names or None, str(Path(tree.train.output_dir, name)))
+            for name, loader in self.loaders.items()
+        }
+        self.latest: Results = {}
+
+    def __call__(self) -> Results:
+        with autocast(self.model.device, self.precision):
+            results = {
+                name: inference_on_dataset(self.model, loader, self.evaluators[name])
+                for name, loader in self.loaders.items()
+            }
+        self.latest = results.get("", results)
+        return self.latest

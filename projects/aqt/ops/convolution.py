@@ -1,0 +1,78 @@
+"""Convolution, with a quarter of the multiplications for 3x3 filters in float32 on the CPU."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from aqt.ops.eager import runs_eagerly_on_cpu
+
+# On smaller maps, transforming the weights costs more than the products save.
+MIN_CELLS = 384
+LANES = 32  # channels that the kernel takes at a time
+
+Pair = tuple[int, int]
+
+
+def conv2d(
+    maps: Tensor, weight: Tensor, bias: Tensor, stride: Pair, padding: Pair, dilation: Pair, groups: int
+) -> Tensor:
+    """`F.conv2d`: [B, C, H, W] to [B, O, H, W], with a weight of [O, C / groups, h, w]. Fastest channels-last."""
+    if runs_eagerly_on_cpu(maps) and not torch.is_autocast_enabled("cpu"):
+        if weight.shape[2:] == (1, 1) and padding == (0, 0) and stride != (1, 1):
+            # With a stride, oneDNN's backward pass takes three times as long.
+            maps, stride = (
+                maps[:, :, :: stride[0], :: stride[1]].contiguous(memory_format=torch.channels_last),
+                (1, 1),
+            )
+        elif (
+            stride == padding == dilation == (1, 1)
+            and maps.dtype == weight.dtype == bias.dtype == torch.float32
+            and weight.shape == (len(bias), maps.shape[1], 3, 3)
+            and weight.shape[0] % LANES == weight.shape[1] % LANES == 0
+            and maps.numel() >= MIN_CELLS * maps.shape[1]
+        ):
+            return _Winograd.apply(maps, weight, bias)
+    return F.conv2d(maps, weight, bias, stride, padding, dilation, groups)
+
+
+def _spectra(tensor: Tensor, kind: str) -> Tensor:
+    from aqt.ops.winograd_kernel import to_spectra  # Numba is slow to import.
+
+    return to_spectra(tensor.permute(0, 2, 3, 1).contiguous(), kind)
+
+
+def _maps(spectra: Tensor, kind: str, shape: tuple[int, ...], bias: Tensor | None = None) -> Tensor:
+    from aqt.ops.winograd_kernel import from_spectra
+
+    batch, channels, height, width = shape
+    # Detached, it is no view, which autograd would forbid changing in place.
+    return from_spectra(spectra, kind, (batch, height, width, channels), bias).permute(0, 3, 1, 2).detach()
+
+
+class _Winograd(torch.autograd.Function):
+    """The convolution is 36 matrix products between spectra, and so is each of its gradients."""
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        weight_spectra = _spectra(weight, "weight")  # [36, O, C]
+        ctx.save_for_backward(maps, weight_spectra)
+        products = _spectra(maps, "input") @ weight_spectra.transpose(1, 2)
+        return _maps(products, "output", (len(maps), len(weight), *maps.shape[2:]), bias.contiguous())
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        maps, weight_spectra = ctx.saved_tensors
+        spectra = _spectra(gradient, "output")  # [36, tiles, O]
+        for_maps = for_weight = for_bias = None
+        with torch.autocast("cpu", enabled=False):
+            if ctx.needs_input_grad[0]:
+                for_maps = _maps(spectra @ weight_spectra, "input", maps.shape)
+            if ctx.needs_input_grad[1]:
+                products = spectra.transpose(1, 2) @ _spectra(maps, "input")
+                for_weight = _maps(products, "weight", (*weight_spectra.shape[1:], 3, 3))
+        if ctx.needs_input_grad[2]:
+            for_bias = gradient.sum(dim=(0, 2, 3))
+        return for_maps, for_weight, for_bias

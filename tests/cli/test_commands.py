@@ -1,0 +1,65 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from aqt.cli import main
+from tests import tiny
+from tests.conftest import REPOSITORY
+
+
+def test_a_mistake_is_one_message():
+    with pytest.raises(SystemExit, match=r"^aqt: Overrides: there is no config key SOLVER\.MAXITER"):
+        main(["train", "--config-file", "foggy/aqt.yaml", "SOLVER.MAXITER", "1"])
+
+
+def test_a_missing_benchmark_says_how_to_get_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    with pytest.raises(SystemExit, match=r"datasets_prep/cityscapes\.py"):
+        main(["train", "--config-file", "lazy/foggy/aqt.py", f"train.output_dir='{tmp_path}'"])
+
+
+def test_the_demo_prints_both_scores_and_saves_pictures(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("aqt.demo.comparison.TRAINING_SCENES", 4)
+    monkeypatch.setattr("aqt.demo.comparison.TEST_SCENES", 3)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "output/demo1").mkdir(parents=True)
+    main(["demo", *map(str, tiny.pairs(tiny.MODEL | {"SOLVER.MAX_ITER": 2}))])
+    table = capsys.readouterr().out.split("scored in fog")[1]
+    assert "AP50-car" in table and "source only" in table and "AQT" in table
+    pictures = list((tmp_path / "output/demo2/pictures").iterdir())
+    assert len(pictures) == 3 and Image.open(pictures[0]).width > 3 * 448
+    assert not (tmp_path / "output/demo2/data/fog.json").exists()
+
+
+def test_an_installed_wheel_trains_outside_the_checkout(scenes, tmp_path):
+    pip, site = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "site"
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
+    # A copy, so that the build leaves nothing in the checkout and takes nothing stale from it.
+    for name in ("projects", "configs"):
+        shutil.copytree(REPOSITORY / name, tmp_path / "source" / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(REPOSITORY / name, tmp_path / "source")
+    subprocess.run([*pip, "wheel", *offline, "-w", tmp_path, tmp_path / "source"], check=True)
+    subprocess.run([*pip, "install", *offline, "--target", site, *tmp_path.glob("*.whl")], check=True)
+
+    for folder, installed in (
+        (REPOSITORY / "projects/aqt", site / "aqt"),
+        (REPOSITORY / "configs", site / "aqt/configs"),
+    ):
+        files = [path.relative_to(folder) for path in folder.rglob("*") if path.suffix in (".py", ".yaml")]
+        assert [file for file in files if not (installed / file).is_file()] == []
+    search_path = os.pathsep.join([str(site), *filter(None, [os.environ.get("PYTHONPATH")])])
+    command = [
+        site / "bin/aqt",
+        "train",
+        "--config-file",
+        "small/aqt.yaml",
+        *tiny.command_line(scenes, "run"),
+    ]
+    subprocess.run(command, check=True, cwd=tmp_path, env=os.environ | {"PYTHONPATH": search_path})
+    assert (tmp_path / "run/results.json").is_file()
+    assert list((site / "aqt/ops").rglob("*.nbi")), "the kernels that ran were not the wheel's"
