@@ -24,5 +24,6 @@ dependencies:
   - ruff
   - mypy
   - types-pyyaml
+  - types-tabulate
   - timm
   - transformers

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import torch
-from tabulate import tabulate  # type: ignore[import-untyped]
+from tabulate import tabulate
 from torch import Tensor
 
 from aqt.ops import deformable_attention

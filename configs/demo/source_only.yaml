@@ -1,8 +1,6 @@
 # The small model, shrunk to the demo's 224x128 scenes. `aqt demo` gives it its data.
 _BASE_: ../small/source_only.yaml
 MODEL:
-  RESNETS:
-    OUT_FEATURES: [res3, res4]
   DETECTOR:
     LEVELS: 2
     DECODER_LAYERS: 2

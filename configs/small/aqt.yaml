@@ -1,4 +1,4 @@
 _BASE_: [../base_aqt.yaml, source_only.yaml]
 SOLVER:
-  BURN_IN: 0.6
+  BURN_IN: 2500
 OUTPUT_DIR: output/small/aqt

@@ -30,7 +30,7 @@ def flat_weights(model):
 
 
 @pytest.mark.parametrize("variant", tiny.VARIANTS)
-@pytest.mark.parametrize("images_per_pass", [0, 1, 2])
+@pytest.mark.parametrize("images_per_pass", [0, 1, 2, 5])
 def test_passes_add_up_to_the_joint_batch(variant, images_per_pass):
     model = tiny.model(tiny.VARIANTS[variant] | {"MODEL.ADAPTATION.GAMMA": 2}).double()
     source = [tiny.source_image(boxes) for boxes in (4, 0, 1)]

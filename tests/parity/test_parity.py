@@ -13,6 +13,7 @@ from detectron2.structures import Boxes, Instances
 import aqt
 from aqt.checkpoint.layouts import from_release
 from aqt.layers.boxes import to_corners
+from tests import tiny
 from tests.parity import cases
 
 RECIPES = {
@@ -26,8 +27,14 @@ def our_name(loss):
     return loss.removesuffix("_query")
 
 
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=tiny.needs_gpu)])
+def device(request):
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield request.param
+
+
 @pytest.fixture(scope="module", params=RECIPES)
-def parity(request, tmp_path_factory):
+def parity(request, device, tmp_path_factory):
     case = json.loads((Path(__file__).parent / f"{request.param}.json").read_text())
     weights = cases.state_dict(case)
     file = tmp_path_factory.mktemp("parity") / "checkpoint.pth"
@@ -35,7 +42,7 @@ def parity(request, tmp_path_factory):
     torch.save({"model": weights, "epoch": 49, "cfg": yacs.config.CfgNode({"TRAIN": {"LR": 2e-4}})}, file)
     overrides = [
         "MODEL.DEVICE",
-        "cpu",
+        device,
         "MODEL.DETECTOR.DROPOUT",
         0,
         "MODEL.DETECTOR.NUM_CLASSES",
@@ -67,11 +74,13 @@ def test_outputs_and_detections(parity):
     model, image = parity.model.eval(), cases.image(parity.case, "test")
     logits, boxes = (torch.tensor(parity.expected[key]) for key in ("test_logits", "test_boxes_cxcywh"))
 
-    predictions, _ = model.detector(((image - model.pixel_mean) / model.pixel_std)[None], [image.shape[1:]])
-    torch.testing.assert_close(predictions.logits[-1, 0], logits, atol=1e-4, rtol=0)
-    torch.testing.assert_close(predictions.boxes[-1, 0], boxes, atol=1e-4, rtol=0)
+    predictions, _ = model.detector(
+        ((image.to(model.device) - model.pixel_mean) / model.pixel_std)[None], [image.shape[1:]]
+    )
+    torch.testing.assert_close(predictions.logits[-1, 0].cpu(), logits, atol=1e-4, rtol=0)
+    torch.testing.assert_close(predictions.boxes[-1, 0].cpu(), boxes, atol=1e-4, rtol=0)
 
-    found = model([{"image": image, "height": 300, "width": 500}])[0]["instances"]
+    found = model([{"image": image, "height": 300, "width": 500}])[0]["instances"].to("cpu")
     scores, pairs = logits.sigmoid().flatten().topk(100)
     corners = to_corners(boxes[pairs // logits.shape[1]]).clamp(0, 1) * torch.tensor([500, 300, 500, 300])
     torch.testing.assert_close(found.scores, scores, atol=1e-4, rtol=0)
@@ -94,7 +103,7 @@ def test_each_loss_and_its_gradients(parity):
         model.zero_grad()
         losses[our_name(name)].backward(retain_graph=True)
         for key, (norm, projection) in expected.items():
-            gradient = parameters[parity.ours[key]].grad.double()
+            gradient = parameters[parity.ours[key]].grad.double().cpu()
             assert gradient.norm().item() == pytest.approx(norm, rel=5e-3), (name, key)
             ours = (gradient * cases.probe(parity.case, key)).sum().item()
             assert ours == pytest.approx(projection, abs=5e-2 * norm), (name, key)

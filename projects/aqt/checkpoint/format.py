@@ -10,6 +10,7 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from detectron2.utils.file_io import PathManager
 from fvcore.common.checkpoint import Checkpointer as BaseCheckpointer
 from torch import nn
 
@@ -81,6 +82,7 @@ class Checkpointer(BaseCheckpointer):
 
     def __init__(self, model: nn.Module, save_dir: str, *, description: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(model, save_dir, **kwargs)
+        self.path_manager = PathManager
         self.description = description
 
     def save(self, name: str, **extra: Any) -> None:

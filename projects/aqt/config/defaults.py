@@ -10,6 +10,7 @@ DEFAULTS: dict[str, Any] = {
     "MODEL.META_ARCHITECTURE": "AQT",
     "MODEL.WEIGHTS": "timm/resnet50.tv_in1k",
     "MODEL.WEIGHTS_CLASSES": (),
+    "MODEL.COMPILE": False,
     "MODEL.PIXEL_MEAN": [123.675, 116.28, 103.53],
     "MODEL.PIXEL_STD": [58.395, 57.12, 57.375],
     "MODEL.BACKBONE.NAME": "build_resnet_backbone",

@@ -52,6 +52,7 @@ def to_lazy(cfg: CfgNode) -> DictConfig:
             "init_checkpoint": cfg.MODEL.WEIGHTS,
             "init_classes": list(cfg.MODEL.WEIGHTS_CLASSES),
             "device": cfg.MODEL.DEVICE,
+            "compile": cfg.MODEL.COMPILE,
             "seed": cfg.SEED,
             "max_iter": solver.MAX_ITER,
             "burn_in": solver.BURN_IN,

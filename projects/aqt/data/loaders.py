@@ -16,6 +16,7 @@ from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
 from aqt.data.catalog import LabelledSet, list_images, load_labelled
+from aqt.data.cores import usable_cores
 from aqt.errors import InputError
 
 Record = dict[str, Any]
@@ -72,7 +73,7 @@ def _load(samples: _Samples, batches: Iterable[list], workers: int) -> Iterator[
     loader = DataLoader(
         samples,
         batch_sampler=batches,
-        num_workers=workers,
+        num_workers=min(workers, usable_cores()),
         collate_fn=list,
         pin_memory=torch.cuda.is_initialized(),
         generator=torch.Generator(),  # leaves the global generator, which dropout draws from, alone

@@ -112,7 +112,7 @@ class _Street:
         pixels = np.asarray(self.image.reduce(_OVERSAMPLING), dtype=np.float32)
         if foggy:
             distance = np.asarray(self.distance.reduce(_OVERSAMPLING))[..., None]
-            transmission = np.exp(-self.random.uniform(2.2, 3.0) * distance)
+            transmission = np.exp(-self.random.uniform(2.8, 3.4) * distance)
             pixels = pixels * transmission + self.random.uniform(185, 230) * (1 - transmission)
         pixels = pixels + self.random.normal(0, 1.5, pixels.shape)
         return Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8))

@@ -2,11 +2,11 @@
 
 import math
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from aqt.layers.blocks import MLP
+from aqt.layers.precision import without_autocast
 
 CLASS_PRIOR = 0.01
 
@@ -29,7 +29,7 @@ class Heads(nn.Module):
     def forward(self, tokens: Tensor, reference_logits: Tensor) -> tuple[Tensor, Tensor]:
         """[B, N, C] tokens and [B, N, 2 or 4] references to logits [B, N, K] and boxes [B, N, 4]."""
         # In half precision a box would be off by pixels, and scores would tie.
-        with torch.autocast(tokens.device.type, enabled=False):
+        with without_autocast(tokens.device):
             tokens = tokens.to(self.classifier.weight.dtype)
             box_logits = self.box(tokens) + F.pad(reference_logits, (0, 4 - reference_logits.shape[-1]))
             return self.classifier(tokens), box_logits.sigmoid()

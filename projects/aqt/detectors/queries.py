@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from aqt.detectors.heads import Heads
 from aqt.layers.blocks import init_xavier
 from aqt.layers.grid import TokenGrid, sine_features
+from aqt.layers.precision import without_autocast
 from aqt.layers.predictions import Predictions
 
 
@@ -33,7 +34,7 @@ class LearnedQueries(nn.Module):
 
     def forward(self, memory: Tensor, grid: TokenGrid) -> Queries:
         position, content = self.embedding.expand(memory.shape[0], -1, -1).chunk(2, dim=-1)
-        with torch.autocast(memory.device.type, enabled=False):
+        with without_autocast(memory.device):
             return Queries(position, content, self.reference(position).sigmoid())
 
 

@@ -2,15 +2,19 @@
 
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from detectron2.config import CfgNode, instantiate
 from omegaconf import DictConfig
+from torch import nn
 
+from aqt.adaptation.query import QueryBlock
 from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.weights import apply_checkpoint, holds_detector
 from aqt.config import to_lazy
 from aqt.config.classes import set_classes, source_class_names
 from aqt.config.validation import check_ranges, check_yaml
+from aqt.detectors.deformable_layers import DecoderLayer, EncoderLayer
 from aqt.engine.hardware import checked_device, keep_freed_memory
 from aqt.errors import InputError
 from aqt.meta_arch import AdaptiveDetector
@@ -29,7 +33,17 @@ def build_model(tree: DictConfig) -> AdaptiveDetector:
     device = checked_device(tree.train.device)
     if device.type == "cpu":
         keep_freed_memory()
-    return instantiate(tree.model).to(device)
+    model = instantiate(tree.model).to(device)
+    if tree.train.compile:
+        compile_layers(model)
+    return model
+
+
+def compile_layers(model: nn.Module, **options: Any) -> None:
+    """Compile each repeated layer alone and for any size. One graph then serves all its copies and all images."""
+    for module in model.modules():
+        if isinstance(module, EncoderLayer | DecoderLayer | QueryBlock):
+            module.compile(dynamic=True, **options)
 
 
 def load_trained_model(tree: DictConfig, weights: str | Path) -> AdaptiveDetector:

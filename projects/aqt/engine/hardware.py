@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
@@ -32,9 +33,8 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
-    is_half = precision != torch.float32
-    return torch.autocast(device.type, dtype=precision if is_half else None, enabled=is_half)
+def autocast(device: torch.device, precision: torch.dtype) -> AbstractContextManager:
+    return nullcontext() if precision == torch.float32 else torch.autocast(device.type, dtype=precision)
 
 
 def keep_freed_memory() -> None:

@@ -54,6 +54,7 @@ class Trainer(TrainerBase):
             seed: with the step's number, it decides the step's images, augmentation and dropout.
             burn_in: the number of first steps that train on the source alone.
             images_per_pass: the most images that one forward pass takes. 0 is one pass a domain.
+                The domains share a pass only if the whole step fits in it.
             clip_norm: of the whole gradient. 0 is no clipping.
         """
         super().__init__()
@@ -107,9 +108,7 @@ class Trainer(TrainerBase):
     def accumulate_gradients(self, source: list[Record], target: list[Record]) -> dict[str, Any]:
         """Add the gradient of the joint batch's loss to the model's. Returns this process's losses."""
         totals = StepTotals.of(source + target, self.model.device)
-        size = self.images_per_pass or max(len(source), len(target))
-        # Gradients are averaged in the last pass. It must reach every parameter, which only a source pass does.
-        passes = [domain[start : start + size] for domain in (target, source) for start in range(0, len(domain), size)]
+        passes = self._passes(source, target)
         sums: dict[str, Any] = defaultdict(float)
         for batch in passes:
             holds_back = isinstance(self._parallel_model, DistributedDataParallel) and batch is not passes[-1]
@@ -120,6 +119,13 @@ class Trainer(TrainerBase):
             for name, loss in losses.items():
                 sums[name] += loss.detach()
         return sums
+
+    def _passes(self, source: list[Record], target: list[Record]) -> list[list[Record]]:
+        if self.images_per_pass >= len(source) + len(target):
+            return [source + target]
+        size = self.images_per_pass or max(len(source), len(target))
+        # Gradients are averaged in the last pass. It must reach every parameter, which only a source pass does.
+        return [domain[start : start + size] for domain in (target, source) for start in range(0, len(domain), size)]
 
     def _skip(self, metrics: dict[str, float], batch: list[Record]) -> None:
         self._skipped_in_a_row += 1

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
-from tabulate import tabulate  # type: ignore[import-untyped]
+from tabulate import tabulate
 
 from aqt.data.labelled import class_key
 from aqt.evaluation.published import Published

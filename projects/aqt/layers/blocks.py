@@ -37,9 +37,8 @@ class ResidualNorm(nn.LayerNorm):
         self.dropout = dropout
 
     def forward(self, tokens: Tensor, update: Tensor) -> Tensor:  # type: ignore[override]
-        probability = self.dropout if self.training else 0
-        update = drop(update, probability) if probability else update
-        return super().forward(tokens.add(update, alpha=1 / (1 - probability)))
+        update, factor = drop(update, self.dropout if self.training else 0)
+        return super().forward(tokens.add(update, alpha=factor))
 
 
 class FeedForward(nn.Module):
@@ -55,9 +54,6 @@ class FeedForward(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         # On a matrix, the linear map's output is no view, so the ReLU can work in place at no cost.
-        hidden, weight = self.expand(tokens.flatten(0, -2)), self.contract.weight
-        if self.training and self.dropout:
-            hidden, weight = drop_then_relu_(hidden, self.dropout), weight / (1 - self.dropout)
-        else:
-            hidden = hidden.relu_()
+        hidden, factor = drop_then_relu_(self.expand(tokens.flatten(0, -2)), self.dropout if self.training else 0)
+        weight = self.contract.weight if factor == 1 else self.contract.weight * factor
         return self.norm(tokens, F.linear(hidden, weight, self.contract.bias).view_as(tokens))

@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from aqt.errors import InputError
 from aqt.layers.boxes import to_centre_and_size, to_corners
+from aqt.layers.precision import without_autocast
 from aqt.layers.predictions import Predictions
 from aqt.losses import Targets
 from aqt.meta_arch.backbone import fold_frozen_norms
@@ -106,7 +107,7 @@ class AdaptiveDetector(nn.Module):
         predictions, features = self._run_detector(source + [sample for sample in batch if _is_target(sample)])
         losses = {}
         if source:
-            with torch.autocast(self.device.type, enabled=False):
+            with without_autocast(self.device):
                 losses = self.loss(predictions.of_first(len(source)), self._targets(source), totals.boxes)
         if adapt:
             is_target = torch.arange(len(batch), device=self.device) >= len(source)

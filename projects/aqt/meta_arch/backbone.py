@@ -15,16 +15,25 @@ from aqt.ops import conv2d
 class FoldedConv2d(nn.Module):
     """A convolution and its frozen batch norm in one pass over the map, with the same parameters and keys."""
 
+    scale: Tensor
+    shift: Tensor
+
     def __init__(self, convolution: Conv2d) -> None:
         super().__init__()
         self.weight = convolution.weight
         self.norm = convolution.norm
         self.geometry = {name: getattr(convolution, name) for name in ("stride", "padding", "dilation", "groups")}
+        self._read_norm()
+        # A frozen norm changes only when weights are loaded.
+        self.register_load_state_dict_post_hook(FoldedConv2d._read_norm)
+
+    def _read_norm(self, *_: Any) -> None:
+        scale = self.norm.weight * (self.norm.running_var + self.norm.eps).rsqrt()
+        self.register_buffer("scale", scale, persistent=False)
+        self.register_buffer("shift", self.norm.bias - self.norm.running_mean * scale, persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        scale = self.norm.weight * (self.norm.running_var + self.norm.eps).rsqrt()
-        shift = self.norm.bias - self.norm.running_mean * scale
-        return conv2d(maps, self.weight * scale[:, None, None, None], shift, **self.geometry)
+        return conv2d(maps, self.weight * self.scale.view(-1, 1, 1, 1), self.shift, **self.geometry)
 
 
 def fold_frozen_norms(module: nn.Module) -> None:

@@ -2,18 +2,18 @@
 
 import argparse
 import logging
-import os
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from tabulate import tabulate  # type: ignore[import-untyped]
+from tabulate import tabulate
 from tqdm import tqdm
 
 from aqt.data.benchmarks.download import Download
 from aqt.data.coco_export import write_coco
+from aqt.data.cores import usable_cores
 from aqt.data.labelled import LabelledSet
 from aqt.data.readers.check import check_labels
 from aqt.data.readers.labels import Labels
@@ -35,7 +35,7 @@ def run_script(prepare: Callable[..., None], parser: argparse.ArgumentParser) ->
 
 def map_files(read: Callable[[Path], Result], files: Sequence[Path], title: str) -> list[Result]:
     """Read files on all cores, in order, with a progress bar."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     with ProcessPoolExecutor(max(1, min(cores, len(files)))) as pool:
         results = pool.map(read, files, chunksize=1 + len(files) // (50 * cores))
         return list(tqdm(results, title, total=len(files), unit=" files"))
