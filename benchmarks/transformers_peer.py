@@ -10,8 +10,10 @@ from benchmarks.workload import CLASSES, Workload
 
 
 def _model(workload: Workload) -> Any:
-    config = DeformableDetrConfig(num_labels=CLASSES, with_box_refine=True, auxiliary_loss=True)
-    return DeformableDetrForObjectDetection(config).to(workload.device)
+    config = DeformableDetrConfig(with_box_refine=True, auxiliary_loss=True)
+    config.num_labels = CLASSES
+    model: torch.nn.Module = DeformableDetrForObjectDetection(config)
+    return model.to(workload.device)
 
 
 def training(workload: Workload) -> Callable[[], None]:

@@ -109,7 +109,7 @@ class _Street:
         self._paint("ellipse", box, (0.25, 0, 0.75, 0.22), self._colour(0.07, (0.25, 0.6), (0.35, 0.95)))
 
     def photograph(self, foggy: bool) -> Image.Image:
-        pixels = np.asarray(self.image.reduce(_OVERSAMPLING), dtype=np.float32)
+        pixels: np.ndarray = np.asarray(self.image.reduce(_OVERSAMPLING), dtype=np.float32)
         if foggy:
             distance = np.asarray(self.distance.reduce(_OVERSAMPLING))[..., None]
             transmission = np.exp(-self.random.uniform(2.8, 3.4) * distance)

@@ -139,8 +139,8 @@ class Trainer(TrainerBase):
         logger.warning("Step %d is skipped, since these are not finite: %s", self.iter, names)
 
     def state_dict(self) -> dict[str, Any]:
-        names = {parameter: name for name, parameter in self.model.named_parameters()}
-        moments = {names[parameter]: state for parameter, state in self.optimizer.state.items()}
+        state = self.optimizer.state
+        moments = {name: state[parameter] for name, parameter in self.model.named_parameters() if parameter in state}
         return super().state_dict() | {
             "seed": self.seed,
             "optimizer": moments,
