@@ -30,8 +30,8 @@ def seconds_of(function: Callable[[], Any], device: str) -> float:
 
 def _time(contender: str, work: str, workload: Workload, rounds: int) -> Timing:
     torch.manual_seed(0)
-    # Whoever gets mixed precision gets TF32 too.
-    torch.backends.cuda.matmul.allow_tf32 = workload.precision != "float32"
+    # A peer that gets mixed precision gets TF32 too. aqt runs as its trainer does, without.
+    torch.backends.cuda.matmul.allow_tf32 = workload.precision != "float32" and contender != Workload.__module__
     function = getattr(importlib.import_module(contender), work)(workload)
     first, *rest = (seconds_of(function, workload.device) for _ in range(1 + rounds))
     on_gpu = workload.device == "cuda"

@@ -10,13 +10,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from detectron2.config import instantiate
 from detectron2.structures import Boxes, Instances
 from detectron2.utils.events import EventStorage
 from omegaconf import DictConfig
 from torch import Tensor
 
 import aqt
+from aqt.config.lazy import build
 from aqt.engine import Trainer
 from aqt.engine.building import as_tree, build_model
 from aqt.engine.hardware import autocast, choose_precision
@@ -70,8 +70,8 @@ def training(workload: Workload) -> Callable[[], None]:
         model=model,
         source_loader=_repeating([_source_sample(image, workload) for image in workload.pixels(workload.images)]),
         target_loader=_repeating([{"image": image, "is_target": True} for image in workload.pixels(workload.images)]),
-        optimizer=instantiate({**tree.optimizer, "model": model}),
-        lr_multiplier=instantiate(tree.lr_multiplier),
+        optimizer=build(tree.optimizer, model=model),
+        lr_multiplier=build(tree.lr_multiplier),
         seed=0,
         images_per_pass=tree.train.images_per_pass,
         clip_norm=tree.train.clip_norm,

@@ -1,3 +1,6 @@
 _BASE_: [../small/aqt.yaml, source_only.yaml]
+MODEL:
+  ADAPTATION:
+    BACKBONE_WEIGHT: 0.1
 SOLVER:
   BURN_IN: 0.3

@@ -76,10 +76,11 @@ def test_classes_are_matched_by_name(tmp_path, stated_by):
     saved, model, order = tiny.model(seed=1), tiny.model(), ["Bus", "car", "person"]
     file = save(tmp_path, saved, class_names=order if stated_by == "file" else [])
     model.class_names = ["car", "person", "bus"]
-    aqt.load_weights(model, file, order if stated_by == "user" else ())
+    aqt.load_weights(model, file, order if stated_by == "user" else order[::-1])
     assert model.detector.heads[1].classifier.weight.equal(saved.detector.heads[1].classifier.weight[[1, 2, 0]])
-    with pytest.raises(aqt.InputError, match="for the classes cat, dog, bus"):
-        aqt.load_weights(model, file, ["cat", "dog", "bus"])
+    with pytest.raises(aqt.InputError, match="for the classes Bus, car, person"):
+        model.class_names = ["cat", "dog", "bus"]
+        aqt.load_weights(model, file, order)
 
 
 def test_the_authors_extra_logit_is_dropped_but_objectness_stays():

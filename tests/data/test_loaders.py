@@ -39,6 +39,12 @@ def test_domains_share_an_order_only_when_asked_and_never_an_augmentation():
     assert not set(paired[1]) & set(source[1])
 
 
-def test_a_worker_s_error_arrives_as_it_was_raised():
-    with pytest.raises(InputError, match=r"^cannot read broken\.png$"):
-        draw(indices=[0, -1], workers=1)
+def test_an_unreadable_image_is_named_once_and_replaced(caplog):
+    assert sorted(draw(steps=2, indices=[0, -1, 2, 3], workers=1)[0]) == [0, 0, 2, 2, 2, 2, 3, 3]
+    assert caplog.text.count("broken.png") == 1
+
+
+@pytest.mark.parametrize("indices", [[-1], [0, -1, -2]])
+def test_many_unreadable_images_are_an_error(indices):
+    with pytest.raises(InputError, match=r"The last: cannot read broken\.png$"):
+        draw(indices=indices, workers=1)

@@ -34,12 +34,22 @@ def test_compiled_layers_compute_the_same_and_survive_new_image_sizes():
     assert counts[0] == counts[-1] > 0
 
 
-@tiny.needs_gpu
-@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
-def test_a_run_on_a_gpu_follows_the_cpu_s(scenes, tmp_path, precision):
-    on_gpu = {"MODEL.DEVICE": "cuda", "SOLVER.AMP.ENABLED": True, "SOLVER.AMP.DTYPE": precision}
-    steps = {"SOLVER.MAX_ITER": 20, "SOLVER.BASE_LR": 1e-6}
-    run_training(tiny.run_config(scenes, tmp_path / "cpu", steps))
-    run_training(tiny.run_config(scenes, tmp_path / "gpu", steps | on_gpu))
-    on_cpu = tiny.logged_losses(tmp_path / "cpu")["total_loss"]
-    assert tiny.logged_losses(tmp_path / "gpu")["total_loss"] == pytest.approx(on_cpu, rel=0.2)
+@pytest.mark.parametrize(
+    ("device", "precision", "least_cosine"),
+    [
+        ("cpu", "bfloat16", 0.8),
+        *(pytest.param("cuda", name, 0.8, marks=tiny.needs_gpu) for name in ("bfloat16", "float16")),
+        pytest.param("cuda", "float32", 0.99, marks=tiny.needs_gpu),
+    ],
+)
+def test_a_resumed_run_moves_the_weights_as_float32_on_the_cpu_does(scenes, tmp_path, device, precision, least_cosine):
+    def weights(folder, settings):
+        for steps in (1, 12):  # float16 skips a few steps while its loss scale settles.
+            schedule = {"SOLVER.MAX_ITER": steps, "SOLVER.STEPS": [], "SOLVER.BASE_LR": 1e-5}
+            run_training(tiny.run_config(scenes, folder, schedule | settings), resume=True)
+            yield torch.cat([weight.cpu().flatten() for weight in tiny.saved(folder)["model"].values()])
+
+    start, exact = weights(tmp_path / "exact", {})
+    settings = {"MODEL.DEVICE": device, "SOLVER.AMP.ENABLED": True, "SOLVER.AMP.DTYPE": precision}
+    _, moved = weights(tmp_path / "other", settings)
+    assert torch.cosine_similarity(moved - start, exact - start, dim=0) > least_cosine

@@ -70,6 +70,23 @@ def test_evaluation_alone_repeats_the_scores_without_training_data(finished, sce
     assert run_evaluation(tiny.run_config(scenes, tmp_path, settings)) == finished[1]
 
 
+def test_evaluation_leaves_a_run_s_own_scores_alone(finished, scenes):
+    before = (finished[0] / "results.json").read_text()
+    other_set = {"DATASETS.TEST": scenes / "clear.json", "DATASETS.TEST_IMAGES": scenes / "clear"}
+    run_evaluation(tiny.run_config(scenes, finished[0], other_set), resume=True)
+    assert (finished[0] / "results.json").read_text() == before
+    assert "clear.json" in (finished[0] / "eval1/results.json").read_text()
+
+
+def test_names_and_paths_stay_text(scenes, tmp_path):
+    name, output = r"\${oc.env:HOME} ${car}", tmp_path / "${run}"
+    labels = json.loads((scenes / "clear.json").read_text())
+    labels["categories"][0]["name"] = name
+    (tmp_path / "${labels}.json").write_text(json.dumps(labels))
+    run_training(tiny.run_config(scenes, output, {"DATASETS.TRAIN": tmp_path / "${labels}.json"}))
+    assert tiny.saved(output)["class_names"] == [name, "person"]
+
+
 def test_each_test_set_gets_its_own_results(scenes, tmp_path):
     sets = {"DATASETS.TEST": [scenes / "fog.json", scenes / "clear.json"]}
     sets["DATASETS.TEST_IMAGES"] = [scenes / "fog", scenes / "clear"]
@@ -121,6 +138,10 @@ def test_the_rate_drops_on_schedule(scenes, tmp_path):
         ({"MODEL.DEVICE": "cuda:99"}, "GPUs"),
         ({"MODEL.DETECTOR.DROPOUT": 1}, "DROPOUT .* below 1"),
         ({"SOLVER.MAX_ITER": 0}, "MAX_ITER .* 1 or more"),
+        ({"MODEL.RESNETS.RES2_OUT_CHANNELS": 256}, "RES2_OUT_CHANNELS = 64"),
+        ({"MODEL.DEVICE": "gpu"}, "cuda"),
+        ({"INPUT.RANDOM_FLIP": "Horizontal"}, "horizontal, vertical"),
+        ({"SOLVER.STEPS": 1.0}, "no drop"),
         ({"SOLVER.MOMENTUM": 0.5}, "does not use"),
         ({"SOLVER.AMP.ENABLED": True, "SOLVER.AMP.DTYPE": "half"}, "bfloat16"),
         ({"MODEL.WEIGHTS": "nowhere/model.pth"}, "no weights file"),

@@ -1,6 +1,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._subclasses import FakeTensorMode
 
 from aqt.ops import conv2d
 
@@ -38,3 +39,9 @@ def test_results_and_gradients_against_float64(shape, outputs, side, stride, is_
     )  # Backbones change the result in place.
     for found, exact in zip(ours, (expected, *torch.autograd.grad(expected, inputs, probe)), strict=True):
         assert (found - exact).abs().max() < 2e-5 * exact.abs().max()
+
+
+def test_fake_tensors_do_not_reach_the_kernel():
+    with FakeTensorMode():
+        result = conv2d(torch.empty(1, 32, 40, 40), torch.empty(64, 32, 3, 3), torch.empty(64), *[(1, 1)] * 3, 1)
+    assert result.shape == (1, 64, 40, 40)

@@ -27,7 +27,7 @@ def load_weights(model: Any, weights: str | os.PathLike, class_names: Sequence[s
 
     Args:
         weights: a file, or a model on the Hugging Face hub such as "timm/resnet50.tv_in1k". "" loads nothing.
-        class_names: the order of the file's classes, if it does not state them and it is not the model's.
+        class_names: the order of the file's classes, if it is not the model's. A file that names them needs none.
     """
     if weights:
         apply_checkpoint(model, read_checkpoint(weights), os.fspath(weights), class_names)
@@ -51,7 +51,7 @@ def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_
         {key: value for key, value in side.items() if not key.startswith(skipped) and "num_batches_" not in key}
         for side in (given, expected)
     )
-    saved_names = list(class_names or checkpoint.get("class_names", ()))
+    saved_names = list(checkpoint.get("class_names") or class_names)
     rows = _class_rows(saved_names, model, origin) if module is model and saved_names else None
     _check_fit(given, expected, origin)
     if rows is not None:

@@ -1,9 +1,9 @@
 """Show adaptation at work on synthetic street scenes, clear to foggy."""
 
 import argparse
-from itertools import count
 from pathlib import Path
 
+from aqt.engine.output import unused_folder
 from aqt.errors import InputError
 
 
@@ -18,5 +18,4 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.seed < 0:
         raise InputError("--seed must be 0 or more.")
-    unused_folders = (folder for number in count(1) if not (folder := Path(f"output/demo{number}")).exists())
-    run_demo(arguments.output or next(unused_folders), arguments.seed, arguments.opts)
+    run_demo(arguments.output or unused_folder(Path("output/demo")), arguments.seed, arguments.opts)

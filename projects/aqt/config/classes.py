@@ -2,6 +2,7 @@
 
 from omegaconf import DictConfig
 
+from aqt.config.keys import literal
 from aqt.data.catalog import class_names_of
 from aqt.data.labelled import class_key
 from aqt.data.loaders import with_image_folders
@@ -28,5 +29,5 @@ def set_classes(tree: DictConfig, class_names: list[str]) -> None:
             f"MODEL.DETECTOR.NUM_CLASSES is {detector.num_classes}, but there are {len(class_names)} classes: "
             f"{', '.join(class_names)}. Set it to 0 to take the number from the data."
         )
-    tree.model.class_names = class_names
+    tree.model.class_names = [literal(name) for name in class_names]
     detector.num_classes = detector.num_classes or len(class_names) or 1

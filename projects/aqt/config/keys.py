@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import reduce
@@ -72,3 +73,8 @@ def _coerce(value: Any, like: Any) -> Any:
     if isinstance(like, bool) != isinstance(value, bool) or type(like)(value) != value:
         raise TypeError
     return type(like)(value)
+
+
+def literal(text: str) -> str:
+    """Escape a name or path for a LazyConfig tree, which would read `${...}` in it as a reference."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)

@@ -1,17 +1,18 @@
 """Turns a YAML config into a LazyConfig tree, so that both kinds of recipe feed one trainer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from detectron2.config import CfgNode, get_cfg, instantiate
 from detectron2.config import LazyCall as L
 from detectron2.data import transforms as T
 from detectron2.modeling import META_ARCH_REGISTRY
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf, SCMode
 from torch import nn
 
 from aqt import adaptation
 from aqt.config.classes import set_classes, source_class_names
-from aqt.config.keys import flatten, nest
+from aqt.config.keys import flatten, literal, nest
 from aqt.data.augmentation import Mapper, Sometimes, resize
 from aqt.data.loaders import (
     TrainingLoader,
@@ -48,9 +49,9 @@ def to_lazy(cfg: CfgNode) -> DictConfig:
             warmup_factor=solver.WARMUP_FACTOR,
         ),
         "train": {
-            "output_dir": cfg.OUTPUT_DIR,
-            "init_checkpoint": cfg.MODEL.WEIGHTS,
-            "init_classes": list(cfg.MODEL.WEIGHTS_CLASSES),
+            "output_dir": literal(cfg.OUTPUT_DIR),
+            "init_checkpoint": literal(cfg.MODEL.WEIGHTS),
+            "init_classes": _literals(cfg.MODEL.WEIGHTS_CLASSES),
             "device": cfg.MODEL.DEVICE,
             "compile": cfg.MODEL.COMPILE,
             "seed": cfg.SEED,
@@ -68,12 +69,19 @@ def to_lazy(cfg: CfgNode) -> DictConfig:
     return DictConfig(sections, flags={"allow_objects": True})
 
 
+def build(node: DictConfig, **arguments: Any) -> Any:
+    """Detectron2's `instantiate`, with more arguments, and without resolving names and paths a second time."""
+    plain = OmegaConf.to_container(node, resolve=True, structured_config_mode=SCMode.DICT_CONFIG)
+    assert isinstance(plain, dict)
+    return instantiate(plain | arguments)
+
+
 @META_ARCH_REGISTRY.register()
 def AQT(cfg: CfgNode) -> nn.Module:
     """What Detectron2's `build_model` calls. It reads the data only if NUM_CLASSES is 0, and loads no weights."""
     tree = to_lazy(cfg)
     set_classes(tree, [] if cfg.MODEL.DETECTOR.NUM_CLASSES else source_class_names(tree))
-    return instantiate(tree.model)
+    return build(tree.model)
 
 
 def is_backbone_key(key: str) -> bool:
@@ -82,6 +90,10 @@ def is_backbone_key(key: str) -> bool:
     if root != "MODEL" or len(rest) < 2 or section in ("DETECTOR", "LOSS", "ADAPTATION"):
         return False
     return section in ("BACKBONE", "RESNETS", "FPN") or section not in _DETECTRON2_SECTIONS
+
+
+def _literals(texts: Sequence[str]) -> list[str]:
+    return [literal(text) for text in texts]
 
 
 def _lower(node: CfgNode) -> dict[str, Any]:
@@ -145,8 +157,8 @@ def _dataloader(cfg: CfgNode) -> dict[str, Any]:
     return {
         "train": L(TrainingLoader)(
             records=L(source_records)(
-                datasets=list(datasets.TRAIN),
-                images=list(datasets.TRAIN_IMAGES),
+                datasets=_literals(datasets.TRAIN),
+                images=_literals(datasets.TRAIN_IMAGES),
                 class_names="${....model.class_names}",
             ),
             mapper=L(Mapper)(augmentations=_training_augmentations(cfg.INPUT)),
@@ -156,7 +168,7 @@ def _dataloader(cfg: CfgNode) -> dict[str, Any]:
             order=0,
         ),
         "target": L(TrainingLoader)(
-            records=L(target_records)(datasets=list(datasets.TARGET)),
+            records=L(target_records)(datasets=_literals(datasets.TARGET)),
             mapper="${..train.mapper}",
             total_batch_size="${..train.total_batch_size}",
             workers="${..train.workers}",
@@ -164,8 +176,8 @@ def _dataloader(cfg: CfgNode) -> dict[str, Any]:
             order=0 if cfg.DATALOADER.SHARED_ORDER else 1,
         ),
         "test": L(evaluation_loaders)(
-            datasets=list(datasets.TEST),
-            images=list(datasets.TEST_IMAGES),
+            datasets=_literals(datasets.TEST),
+            images=_literals(datasets.TEST_IMAGES),
             mapper=L(Mapper)(augmentations=[test_resize]),
             workers="${..train.workers}",
         ),

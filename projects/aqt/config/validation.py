@@ -29,12 +29,20 @@ _RANGES = {
     "dataloader.train.total_batch_size": ("SOLVER.IMS_PER_BATCH", _COUNT),
     "dataloader.train.workers": ("DATALOADER.NUM_WORKERS", _AMOUNT),
     "optimizer.lr": ("SOLVER.BASE_LR", _AMOUNT),
+    "optimizer.weight_decay": ("SOLVER.WEIGHT_DECAY", _AMOUNT),
+    "train.seed": ("SEED", (-1, 2**32)),
     "train.max_iter": ("SOLVER.MAX_ITER", _COUNT),
     "train.burn_in": ("SOLVER.BURN_IN", _AMOUNT),
     "train.images_per_pass": ("SOLVER.IMS_PER_PASS", _AMOUNT),
     "train.clip_norm": ("SOLVER.CLIP_GRADIENTS.CLIP_VALUE", _AMOUNT),
     "train.checkpoint_period": ("SOLVER.CHECKPOINT_PERIOD", _AMOUNT),
     "train.checkpoints_to_keep": ("SOLVER.CHECKPOINTS_TO_KEEP", _AMOUNT),
+}
+
+_CHOICES = {
+    "INPUT.RANDOM_FLIP": ("horizontal", "vertical", "none"),
+    "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice", "range"),
+    "INPUT.CROP.TYPE": ("absolute", "absolute_range", "relative", "relative_range"),
 }
 
 
@@ -57,6 +65,18 @@ def check_yaml(cfg: CfgNode) -> None:
     for key in changed_keys(cfg):
         if key in known and key not in DEFAULTS and key != "MODEL.DEVICE" and not is_backbone_key(key):
             raise InputError(f"{key} is a Detectron2 key that aqt does not use. See docs/configuration.md.")
+    values = flatten(cfg)
+    for key, choices in _CHOICES.items():
+        if values[key] not in choices:
+            raise InputError(f"{key} is {values[key]!r}. Use one of: {', '.join(choices)}.")
+    lengths = {"MODEL.PIXEL_MEAN": 3, "MODEL.PIXEL_STD": 3, "INPUT.CROP.SIZE": 2}
+    if cfg.INPUT.MIN_SIZE_TRAIN_SAMPLING == "range":
+        lengths["INPUT.MIN_SIZE_TRAIN"] = 2
+    for key, length in lengths.items():
+        if len(values[key]) != length:
+            raise InputError(f"{key} needs {length} numbers, not {list(values[key])}.")
+    if 1 in cfg.SOLVER.STEPS:
+        raise InputError('SOLVER.STEPS holds 1, which could be the first step or the end. For no drop, use "[]".')
     if cfg.MODEL.META_ARCHITECTURE != "AQT":
         raise InputError("A YAML recipe builds the meta-architecture AQT. For another, edit `model` in a LazyConfig.")
 

@@ -5,6 +5,9 @@ number of processes and workers changes nothing, and a resumed run needs no save
 """
 
 import itertools
+import logging
+import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
@@ -19,8 +22,13 @@ from aqt.data.catalog import LabelledSet, list_images, load_labelled
 from aqt.data.cores import usable_cores
 from aqt.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 Record = dict[str, Any]
 MapRecord = Callable[[Record], Record]
+Key = tuple[int, Sequence[int]]
+
+MAX_UNREADABLE_SHARE = 0.01
 
 
 def with_image_folders(datasets: Sequence[str], images: Sequence[str]) -> list[tuple[str, str]]:
@@ -50,14 +58,14 @@ def _shuffled(size: int, seed: int, order: int, epoch: int) -> np.ndarray:
 
 
 class _Samples(Dataset):
-    """Maps (record index, augmentation seed) to a sample."""
+    """Maps (record index, augmentation seed) to a sample or, if its image cannot be read, to the error."""
 
     def __init__(self, records: Sequence[Record], mapper: MapRecord) -> None:
         # Serialised records are shared by the workers, not copied page by page.
         self.records = DatasetFromList(list(records), copy=False)
         self.mapper = mapper
 
-    def __getitem__(self, key: tuple[int, Sequence[int]]) -> Record | InputError:
+    def __getitem__(self, key: Key) -> Record | InputError:
         index, seed = key
         outer_state = np.random.get_state()
         np.random.seed(seed)  # Detectron2's augmentations draw from NumPy's global generator.
@@ -69,20 +77,18 @@ class _Samples(Dataset):
             np.random.set_state(outer_state)
 
 
-def _load(samples: _Samples, batches: Iterable[list], workers: int) -> Iterator[list[Record]]:
+def _load(samples: _Samples, batches: Iterable[list[Key]], workers: int) -> Iterator[list[Record | InputError]]:
     loader = DataLoader(
         samples,
         batch_sampler=batches,
         num_workers=min(workers, usable_cores()),
+        # A process that was spawned would spawn its workers, and a LazyConfig's own mapper cannot be pickled.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         collate_fn=list,
         pin_memory=torch.cuda.is_initialized(),
         generator=torch.Generator(),  # leaves the global generator, which dropout draws from, alone
     )
-    for batch in loader:
-        for sample in batch:
-            if isinstance(sample, InputError):
-                raise sample
-        yield batch
+    yield from loader
 
 
 class TrainingLoader:
@@ -113,6 +119,7 @@ class TrainingLoader:
             )
         self.samples = _Samples(records, mapper)
         self.size = len(records)
+        self._unreadable: set[int] = set()
         self.total_batch_size, self.workers, self.stream, self.order = (
             total_batch_size,
             workers,
@@ -121,9 +128,24 @@ class TrainingLoader:
         )
 
     def batches(self, seed: int, first_step: int = 0) -> Iterator[list[Record]]:
-        return _load(self.samples, (self._keys(seed, step) for step in itertools.count(first_step)), self.workers)
+        keys = (self._keys(seed, step) for step in itertools.count(first_step))
+        for step, batch in enumerate(_load(self.samples, keys, self.workers), first_step):
+            yield [self._readable(*drawn) for drawn in zip(batch, self._keys(seed, step), strict=True)]
 
-    def _keys(self, seed: int, step: int) -> list[tuple[int, list[int]]]:
+    def _readable(self, sample: Record | InputError, key: Key) -> Record:
+        """The sample or, in place of an unreadable image, the next one in the dataset."""
+        index, seed = key
+        while isinstance(sample, InputError):
+            if index not in self._unreadable:
+                logger.warning("Skipping an image: %s", sample)
+                self._unreadable.add(index)
+            if len(self._unreadable) > min(math.ceil(MAX_UNREADABLE_SHARE * self.size), self.size - 1):
+                raise InputError(f"Over {MAX_UNREADABLE_SHARE:.0%} of the images cannot be read. The last: {sample}")
+            index = (index + 1) % self.size
+            sample = self.samples[index, seed]
+        return sample
+
+    def _keys(self, seed: int, step: int) -> list[Key]:
         positions = range(step * self.total_batch_size, (step + 1) * self.total_batch_size)
         return [
             (
@@ -148,9 +170,12 @@ class EvaluationLoader:
 
     def __iter__(self) -> Iterator[list[Record]]:
         if not self.records:
-            return iter(())
-        batches = [[(index, [index])] for index in range(len(self))]
-        return _load(_Samples(self.records, self.mapper), batches, self.workers)
+            return
+        keys: list[list[Key]] = [[(index, [index])] for index in range(len(self))]
+        for (sample,) in _load(_Samples(self.records, self.mapper), keys, self.workers):
+            if isinstance(sample, InputError):
+                raise sample  # Skipping it would change the score.
+            yield [sample]
 
 
 def evaluation_loaders(

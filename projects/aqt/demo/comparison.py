@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from detectron2.config import instantiate
 from detectron2.structures import Boxes, Instances
 from omegaconf import DictConfig
 from tabulate import tabulate
 
 from aqt.config import get_config, to_lazy
+from aqt.config.lazy import build
 from aqt.data.images import read_image
 from aqt.demo.scenes import CLASS_NAMES, write_scenes
 from aqt.engine import run_training
@@ -63,7 +63,7 @@ def _save_pictures(trees: dict[str, DictConfig], folder: Path) -> None:
     models = {
         title: load_trained_model(tree, Path(tree.train.output_dir, "model_final.pth")) for title, tree in trees.items()
     }
-    (loader,) = instantiate(trees["AQT"].dataloader.test)
+    (loader,) = build(trees["AQT"].dataloader.test)
     for record in loader.dataset.records[:PICTURES]:
         sample, image = loader.mapper(record), read_image(record["file_name"])
         truth = Instances(

@@ -4,7 +4,9 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from detectron2.config import CfgNode, instantiate
+import torch
+from detectron2.config import CfgNode
+from detectron2.utils import comm
 from omegaconf import DictConfig
 from torch import nn
 
@@ -13,6 +15,7 @@ from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.weights import apply_checkpoint, holds_detector
 from aqt.config import to_lazy
 from aqt.config.classes import set_classes, source_class_names
+from aqt.config.lazy import build
 from aqt.config.validation import check_ranges, check_yaml
 from aqt.detectors.deformable_layers import DecoderLayer, EncoderLayer
 from aqt.engine.hardware import checked_device, keep_freed_memory
@@ -31,9 +34,11 @@ def as_tree(cfg: CfgNode | DictConfig) -> DictConfig:
 
 def build_model(tree: DictConfig) -> AdaptiveDetector:
     device = checked_device(tree.train.device)
+    if device.index is not None and comm.get_world_size() > 1:
+        raise InputError(f"MODEL.DEVICE is {device}, but each process needs its own GPU. Use cuda.")
     if device.type == "cpu":
         keep_freed_memory()
-    model = instantiate(tree.model).to(device)
+    model = build(tree.model).to(device)
     if tree.train.compile:
         compile_layers(model)
     return model
@@ -41,6 +46,8 @@ def build_model(tree: DictConfig) -> AdaptiveDetector:
 
 def compile_layers(model: nn.Module, **options: Any) -> None:
     """Compile each repeated layer alone and for any size. One graph then serves all its copies and all images."""
+    # Each adapter, and batches that are padded or not, single or not, training or not, need a graph of their own.
+    torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
     for module in model.modules():
         if isinstance(module, EncoderLayer | DecoderLayer | QueryBlock):
             module.compile(dynamic=True, **options)
@@ -53,7 +60,7 @@ def load_trained_model(tree: DictConfig, weights: str | Path) -> AdaptiveDetecto
     checkpoint, stated = read_checkpoint(weights), list(tree.train.init_classes)
     if not holds_detector(checkpoint):
         raise InputError(f"{weights} holds no trained detector. Set MODEL.WEIGHTS to one.")
-    set_classes(tree, stated or checkpoint.get("class_names") or source_class_names(tree))
+    set_classes(tree, checkpoint.get("class_names") or stated or source_class_names(tree))
     model = build_model(tree)
     apply_checkpoint(model, checkpoint, str(weights), stated)
     return model.eval()

@@ -13,9 +13,9 @@ _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": 
 
 def checked_device(name: str) -> torch.device:
     try:
-        device = torch.device(name)
-    except RuntimeError:
-        raise InputError(f'MODEL.DEVICE is "{name}". Use "cpu" or "cuda".') from None
+        device = torch.empty(0, device=name).device if not name.startswith("cuda") else torch.device(name)
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f'MODEL.DEVICE is "{name}", which PyTorch does not have here. Use "cpu" or "cuda".') from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"MODEL.DEVICE is {name}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
     return device

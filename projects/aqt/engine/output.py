@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from detectron2.config import CfgNode, LazyConfig
@@ -12,6 +13,7 @@ from detectron2.utils.file_io import PathManager
 from omegaconf import DictConfig
 
 from aqt.config import dump_config
+from aqt.errors import InputError
 
 
 @contextmanager
@@ -23,11 +25,15 @@ def logging_to(folder: Path, console: bool = True) -> Iterator[None]:
     PathManager.set_logging(False)  # iopath's telemetry prints a traceback on Detectron2 0.6.
     handlers: list[logging.Handler] = [logging.NullHandler()]
     if comm.is_main_process():
-        folder.mkdir(parents=True, exist_ok=True)
-        handlers.append(logging.FileHandler(folder / "log.txt", encoding="utf-8"))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            handlers.append(logging.FileHandler(folder / "log.txt", encoding="utf-8"))
+        except OSError as error:
+            raise InputError(f"Cannot write to the output folder {folder}: {error.strerror}.") from None
         handlers += [logging.StreamHandler(sys.stdout)] if console else []
     loggers = {logger: logger.level for logger in map(logging.getLogger, ("aqt", "detectron2", "fvcore"))}
     for handler in handlers:
+        handler.addFilter(_is_no_mistake)
         handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%m/%d %H:%M:%S"))
     for logger in loggers:
         logger.setLevel(logging.INFO)
@@ -40,6 +46,16 @@ def logging_to(folder: Path, console: bool = True) -> Iterator[None]:
             logger.handlers = [handler for handler in logger.handlers if handler not in handlers]
         for handler in handlers:
             handler.close()
+
+
+def _is_no_mistake(record: logging.LogRecord) -> bool:
+    """Detectron2's trainer logs a traceback for every error. A user's mistake needs only its message."""
+    return not (record.exc_info and isinstance(record.exc_info[1], InputError))
+
+
+def unused_folder(stem: Path) -> Path:
+    """The first of `stem`1, `stem`2 and so on that does not exist."""
+    return next(folder for number in count(1) if not (folder := stem.with_name(f"{stem.name}{number}")).exists())
 
 
 def last_checkpoint(folder: Path) -> Path | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from detectron2.config import CfgNode, instantiate
+from detectron2.config import CfgNode
 from detectron2.engine import default_writers, hooks
 from detectron2.utils import comm
 from omegaconf import DictConfig
@@ -14,9 +14,11 @@ from aqt.checkpoint import Checkpointer, load_weights, read_checkpoint
 from aqt.checkpoint.weights import apply_checkpoint
 from aqt.config.classes import set_classes, source_class_names
 from aqt.config.description import describe
+from aqt.config.keys import literal
+from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
 from aqt.engine.building import as_tree, build_model, load_trained_model
-from aqt.engine.output import last_checkpoint, logging_to, save_config
+from aqt.engine.output import last_checkpoint, logging_to, save_config, unused_folder
 from aqt.engine.scoring import Results, Scoring
 from aqt.engine.trainer import Trainer
 from aqt.errors import InputError
@@ -34,6 +36,8 @@ def run_training(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bo
         raise InputError(f"{folder} holds a run already. Continue it with --resume, or choose another OUTPUT_DIR.")
     with logging_to(folder, console):
         checkpoint = read_checkpoint(last) if last else None
+        if len(set(comm.all_gather(checkpoint and checkpoint.get("iteration")))) > 1:
+            raise InputError(f"The machines find different checkpoints in {folder}. Share it, or copy it to each.")
         if settings.seed < 0:
             settings.seed = checkpoint["trainer"]["seed"] if checkpoint else int(comm.shared_random_seed())
         trainer, scoring = build_trainer(tree)
@@ -63,6 +67,8 @@ def run_training(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bo
             *(trainer.model.device, trainer.precision, comm.get_world_size(), settings.seed),
             *(", ".join(trainer.model.class_names), ", ".join(trainer.model.adapters) or "none, the source alone"),
         )
+        if trainer.target_loader and trainer.burn_in >= settings.max_iter:
+            logger.warning("SOLVER.BURN_IN covers all %d steps, so this run will not adapt.", settings.max_iter)
         trainer.train(trainer.start_iter, settings.max_iter)
         return scoring.latest
 
@@ -73,25 +79,30 @@ def run_evaluation(cfg: CfgNode | DictConfig, *, resume: bool = False, console: 
     folder = Path(tree.train.output_dir)
     if not tree.dataloader.test.datasets:
         raise InputError("There is nothing to evaluate on. Set DATASETS.TEST.")
-    with logging_to(folder, console):
-        model = load_trained_model(tree, (resume and last_checkpoint(folder)) or tree.train.init_checkpoint)
+    last = last_checkpoint(folder)
+    # A run's own scores stay as they are.
+    output = comm.all_gather(unused_folder(folder / "eval") if last else folder)[0]
+    tree.train.output_dir = literal(str(output))
+    with logging_to(output, console):
+        model = load_trained_model(tree, (resume and last) or tree.train.init_checkpoint)
+        logger.info("Writing scores to %s", output)
         return Scoring(tree, model)()
 
 
 def build_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
-    """A trainer with a newly drawn model and no hooks, and what scores that model. All data is checked."""
+    """A trainer with a newly drawn model and no hooks, and what scores that model. It reads and checks the labels."""
     settings = tree.train
     torch.manual_seed(settings.seed)
     set_classes(tree, source_class_names(tree))
-    source_loader = instantiate(tree.dataloader.train)
+    source_loader = build(tree.dataloader.train)
     model = build_model(tree)
     scoring = Scoring(tree, model)
     trainer = Trainer(
         model=model,
         source_loader=source_loader,
         target_loader=_target_loader(tree, source_loader) if model.adapters else None,
-        optimizer=instantiate({**tree.optimizer, "model": model}),
-        lr_multiplier=instantiate(tree.lr_multiplier),
+        optimizer=build(tree.optimizer, model=model),
+        lr_multiplier=build(tree.lr_multiplier),
         seed=settings.seed,
         burn_in=to_step(settings.burn_in, settings.max_iter),
         images_per_pass=settings.images_per_pass,
@@ -104,7 +115,7 @@ def build_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
 def _target_loader(tree: DictConfig, source: TrainingLoader) -> TrainingLoader:
     if not tree.dataloader.target.records.datasets:
         raise InputError("This recipe adapts to a target. Set DATASETS.TARGET to a folder of images.")
-    target = instantiate(tree.dataloader.target)
+    target = build(tree.dataloader.target)
     if target.order == source.order and target.size != source.size:
         raise InputError(
             f"DATALOADER.SHARED_ORDER pairs each source image with a target image, but there are {source.size} "

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from detectron2.config import instantiate
 from detectron2.evaluation import inference_on_dataset
 from omegaconf import DictConfig
 
+from aqt.config.lazy import build
 from aqt.engine.hardware import autocast, choose_precision
 from aqt.evaluation import AP50Evaluator
 from aqt.meta_arch import AdaptiveDetector
@@ -23,7 +23,7 @@ class Scoring:
     def __init__(self, tree: DictConfig, model: AdaptiveDetector) -> None:
         self.model = model
         self.precision = choose_precision(tree.train.precision, model.device)
-        loaders = instantiate(tree.dataloader.test)
+        loaders = build(tree.dataloader.test)
         self.loaders = {
             f"test{index}_{Path(loader.dataset.name).stem}" if len(loaders) > 1 else "": loader
             for index, loader in enumerate(loaders)

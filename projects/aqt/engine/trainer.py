@@ -79,6 +79,11 @@ class Trainer(TrainerBase):
             self._target_batches = self.target_loader.batches(self.seed, max(self.start_iter, self.burn_in))
         super().before_train()
 
+    def after_train(self) -> None:
+        # Ends the workers now. Left to the garbage collector, each would be waited for in vain.
+        self._source_batches = self._target_batches = iter(())
+        super().after_train()
+
     def run_step(self) -> None:
         start = time.perf_counter()
         source = next(self._source_batches)

@@ -9,6 +9,7 @@ from detectron2.modeling import Backbone, build_backbone
 from omegaconf import OmegaConf
 from torch import Tensor, nn
 
+from aqt.errors import InputError
 from aqt.ops import conv2d
 
 
@@ -51,4 +52,9 @@ def registered_backbone(**model_keys: Mapping[str, Any]) -> Backbone:
     cfg = get_cfg()
     cfg.MODEL.set_new_allowed(True)
     cfg.MODEL.merge_from_other_cfg(CfgNode(OmegaConf.to_object(OmegaConf.create(model_keys))))
-    return build_backbone(cfg)
+    try:
+        return build_backbone(cfg)
+    except (AssertionError, KeyError) as error:  # Detectron2's ways of refusing a setting
+        raise InputError(
+            f"Detectron2 cannot build a backbone with these MODEL.BACKBONE and MODEL.RESNETS keys: {error}"
+        ) from None

@@ -5,5 +5,7 @@ from torch import Tensor
 
 
 def runs_eagerly_on_cpu(tensor: Tensor) -> bool:
-    """A compiler or an exporter must see PyTorch's own operators."""
-    return tensor.device.type == "cpu" and not torch.compiler.is_compiling() and not torch.jit.is_tracing()
+    """A compiler or an exporter must see PyTorch's own operators, and a fake tensor has no memory."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    return tensor.device.type == "cpu" and type(tensor) in (Tensor, torch.nn.Parameter)

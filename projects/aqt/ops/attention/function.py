@@ -1,7 +1,10 @@
 """The public function: checks its arguments and picks a backend."""
 
+import os
+import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
+from shutil import which
 from typing import Literal, get_args
 
 import torch
@@ -13,7 +16,8 @@ from aqt.ops.attention.registration import kernel_attention
 Backend = Literal["reference", "numba", "triton"]
 
 _BACKENDS = get_args(Backend)
-_HAS_TRITON = find_spec("triton") is not None
+# Triton builds its launcher with the C compiler.
+_HAS_TRITON = bool(find_spec("triton") and (os.environ.get("CC") or which("gcc") or which("clang")))
 
 
 def deformable_attention(
@@ -37,7 +41,7 @@ def deformable_attention(
         level_shapes: each level's (H, W).
         locations: [B, Q, heads, levels, points, 2], as (x, y); a map spans 0 to 1.
         weights: [B, Q, heads, levels, points].
-        backend: by default Numba on the CPU, Triton on CUDA if it is installed, and the reference
+        backend: by default Numba on the CPU, Triton on CUDA where it can run, and the reference
             elsewhere. Tracing and ONNX export always record the reference.
 
     Returns:
@@ -62,7 +66,15 @@ def deformable_attention(
 def _default_backend(device: torch.device) -> Backend:
     if device.type == "cpu":
         return "numba"
-    return "triton" if device.type == "cuda" and _HAS_TRITON else "reference"
+    if device.type != "cuda":
+        return "reference"
+    if _HAS_TRITON and torch.cuda.get_device_capability(device)[0] >= 7:
+        return "triton"
+    if not torch.compiler.is_compiling():
+        warnings.warn(
+            "Attention is slow here: its GPU kernel needs Triton, a C compiler and Volta or newer.", stacklevel=3
+        )
+    return "reference"
 
 
 def _check_arguments(
