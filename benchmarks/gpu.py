@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from aqt.engine.hardware import choose_precision
+from aqt.hardware import choose_precision
 from benchmarks.comparison import OURS, TRANSFORMERS, Entry, compare, parse_peer, print_tables
 from benchmarks.workload import Workload
 

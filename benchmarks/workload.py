@@ -19,7 +19,7 @@ import aqt
 from aqt.config.lazy import build
 from aqt.engine import Trainer
 from aqt.engine.building import as_tree, build_model
-from aqt.engine.hardware import autocast, choose_precision
+from aqt.hardware import autocast, choose_precision
 from aqt.layers.boxes import to_corners
 
 CLASSES, BOXES_PER_IMAGE = 8, 18  # about as in Cityscapes

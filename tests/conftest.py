@@ -26,3 +26,14 @@ def scenes(tmp_path_factory):
     write_scenes(folder / "clear", 6, random, foggy=False, labelled=True)
     write_scenes(folder / "fog", 5, random, foggy=True, labelled=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """The output folder of a tiny run on `scenes`."""
+    from aqt.engine import run_training
+    from tests import tiny
+
+    output = tmp_path_factory.mktemp("trained")
+    run_training(tiny.run_config(scenes, output, {"SOLVER.MAX_ITER": 10}), console=False)
+    return output

@@ -11,6 +11,11 @@ from tests import tiny
 from tests.conftest import REPOSITORY
 
 
+def test_help_imports_nothing_heavy():
+    code = "import sys, aqt_cli; assert not {'aqt', 'torch', 'numpy'} & set(sys.modules); aqt_cli.main(['--help'])"
+    assert "predict" in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+
+
 def test_a_mistake_is_one_message():
     with pytest.raises(SystemExit, match=r"^aqt: Overrides: there is no config key SOLVER\.MAXITER"):
         main(["train", "--config-file", "foggy/aqt.yaml", "SOLVER.MAXITER", "1"])

@@ -1,16 +1,22 @@
-"""The `aqt` command: one module a subcommand, each with `add_arguments(parser)` and `run(arguments)`."""
+"""The `aqt` command: one module a subcommand, each with `add_arguments(parser)` and `run(arguments)`.
+
+Importing `aqt` imports Detectron2, which takes seconds. So that help is instant, this package is also
+installed as `aqt_cli`, and its modules import each other relatively and `aqt` only when they run.
+"""
 
 import argparse
 from collections.abc import Sequence
 
-from aqt.cli import demo, train
-from aqt.cli.reporting import reporting_mistakes
+from . import convert, demo, evaluate, predict, train
+from .reporting import reporting_mistakes
+
+COMMANDS = {"train": train, "predict": predict, "evaluate": evaluate, "convert": convert, "demo": demo}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="aqt", description="Domain adaptive object detection.")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for name, command in {"train": train, "demo": demo}.items():
+    for name, command in COMMANDS.items():
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

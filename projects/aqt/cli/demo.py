@@ -3,9 +3,6 @@
 import argparse
 from pathlib import Path
 
-from aqt.engine.output import unused_folder
-from aqt.errors import InputError
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, help="an empty folder (default: a new one, output/demo1 and so on)")
@@ -14,7 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.demo.comparison import run_demo  # Matplotlib is slow to import.
+    from aqt.demo.comparison import run_demo
+    from aqt.engine.output import unused_folder
+    from aqt.errors import InputError
 
     if arguments.seed < 0:
         raise InputError("--seed must be 0 or more.")

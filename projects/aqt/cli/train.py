@@ -4,23 +4,12 @@ import argparse
 import sys
 from functools import partial
 
-from torch.multiprocessing import ProcessExitedException
-
-from aqt.cli.reporting import reporting_mistakes
-from aqt.config import get_config
-from aqt.engine import launch, run_evaluation, run_training
-from aqt.engine.building import as_tree
-from aqt.engine.hardware import checked_device
+from .reporting import reporting_mistakes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--config-file",
-        required=True,
-        metavar="FILE",
-        help="a path, or a packaged recipe such as foggy/aqt.yaml",
-    )
+    add("--config-file", required=True, metavar="FILE", help="a path, or a packaged recipe such as foggy/aqt.yaml")
     add("--resume", action="store_true", help="go on from the last checkpoint in the output folder")
     add("--eval-only", action="store_true", help="score the weights and do not train")
     add("--num-gpus", type=int, default=1, help="processes on each machine: one a GPU, or CPU processes")
@@ -31,6 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from torch.multiprocessing import ProcessExitedException
+
+    from aqt.config import get_config
+    from aqt.engine import launch
+    from aqt.engine.building import as_tree
+    from aqt.hardware import checked_device
+
     settings = as_tree(get_config(arguments.config_file, arguments.opts)).train
     try:
         launch(
@@ -46,6 +42,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _run_in_process(arguments: argparse.Namespace) -> None:
+    from aqt.config import get_config
+    from aqt.engine import run_evaluation, run_training
+
     # Each process loads the recipe itself: what a LazyConfig defines cannot be pickled.
     cfg = get_config(arguments.config_file, arguments.opts)
     (run_evaluation if arguments.eval_only else run_training)(cfg, resume=arguments.resume)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-import torch
 from detectron2.config import CfgNode, get_cfg
+
+from aqt.hardware import default_device
 
 # Some are Detectron2's own keys, with the meaning that they have there. docs/configuration.md explains each.
 DEFAULTS: dict[str, Any] = {
@@ -94,7 +95,7 @@ def add_aqt_config(cfg: CfgNode) -> None:
         for section in sections:
             node = node.setdefault(section, CfgNode())
         node[name] = list(value) if isinstance(value, list) else value
-    cfg.MODEL.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+    cfg.MODEL.DEVICE = default_device()
     # aqt always works so. Saying it makes Detectron2's own loaders do the same.
     cfg.INPUT.FORMAT = "RGB"
     cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS = False

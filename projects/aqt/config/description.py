@@ -1,9 +1,25 @@
-"""What a checkpoint says of its model."""
+"""What a checkpoint says of its model, and building the model from that without running foreign code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from omegaconf import DictConfig
+
+from aqt.data.augmentation import Mapper, resize
+from aqt.detectors import DeformableDETR
+from aqt.errors import InputError
+from aqt.losses import SetLoss
+from aqt.meta_arch import AdaptiveDetector, registered_backbone
+
+# All that a checkpoint can call. Saved files hold these names and their arguments' names: keep both.
+_PARTS: dict[str, Callable] = {
+    "AdaptiveDetector": AdaptiveDetector,
+    "DeformableDETR": DeformableDETR,
+    "registered_backbone": registered_backbone,
+    "SetLoss": SetLoss,
+    "Mapper": Mapper,
+    "resize": resize,
+}
 
 
 def describe(tree: DictConfig) -> dict[str, Any]:
@@ -22,4 +38,24 @@ def _plain(node: Any) -> Any:
         return {str(key): _plain(value) for key, value in node.items()}
     if isinstance(node, Sequence):
         return [_plain(value) for value in node]
-    return f"{node.__module__}.{node.__qualname__}" if hasattr(node, "__qualname__") else repr(node)
+    if name := next((name for name, part in _PARTS.items() if part is node), None):
+        return name
+    if hasattr(node, "__qualname__"):
+        return f"{node.__module__}.{node.__qualname__}"
+    return {"_target_": _plain(type(node))}
+
+
+def rebuild(description: Any, origin: str) -> Any:
+    """Build what `describe` described, in the checkpoint `origin`."""
+    if isinstance(description, list):
+        return [rebuild(item, origin) for item in description]
+    if not isinstance(description, dict):
+        return description
+    target = description.get("_target_")
+    if target is not None and target not in _PARTS:
+        raise InputError(
+            f"{origin} was trained with {target}, which is not part of aqt, and a checkpoint cannot run code. "
+            "Build the model from its recipe and use aqt.load_weights, or aqt train --eval-only."
+        )
+    arguments = {key: rebuild(value, origin) for key, value in description.items() if key != "_target_"}
+    return arguments if target is None else _PARTS[target](**arguments)

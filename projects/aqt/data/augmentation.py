@@ -34,13 +34,17 @@ class Mapper:
         self.augmentations = T.AugmentationList(list(augmentations))
 
     def __call__(self, record: dict[str, Any]) -> dict[str, Any]:
-        sample = {key: value for key, value in record.items() if key != "annotations"}
-        view = T.AugInput(read_image(record["file_name"]))
-        sample["height"], sample["width"] = view.image.shape[:2]
+        kept = {key: value for key, value in record.items() if key != "annotations"}
+        return kept | self.from_pixels(read_image(record["file_name"]), record.get("annotations"))
+
+    def from_pixels(self, pixels: np.ndarray, annotations: list[dict[str, Any]] | None = None) -> dict[str, Any]:
+        """`pixels` is RGB uint8 [H, W, 3]."""
+        view = T.AugInput(pixels)
         transform = self.augmentations(view)
+        sample: dict[str, Any] = {"height": pixels.shape[0], "width": pixels.shape[1]}
         sample["image"] = torch.from_numpy(view.image.transpose(2, 0, 1).copy())
-        if "annotations" in record:
-            sample["instances"] = _instances(record["annotations"], transform, view.image.shape[:2])
+        if annotations is not None:
+            sample["instances"] = _instances(annotations, transform, view.image.shape[:2])
         return sample
 
 

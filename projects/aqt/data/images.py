@@ -28,9 +28,14 @@ _EXIF_TURNS = {
 def read_image(path: str | Path) -> np.ndarray:
     """Decode a file to uint8 RGB [H, W, 3], turned as its EXIF tag says. Transparency is ignored."""
     with _opened(path) as image:
-        turn = _EXIF_TURNS.get(_orientation(image))
-        rgb = _to_rgb(image)
-        return np.array(rgb if turn is None else rgb.transpose(turn))
+        return upright_rgb(image)
+
+
+def upright_rgb(image: Image.Image) -> np.ndarray:
+    """What `read_image` does, for an image that is open already."""
+    turn = _EXIF_TURNS.get(_orientation(image))
+    rgb = _to_rgb(image)
+    return np.array(rgb if turn is None else rgb.transpose(turn))
 
 
 def image_size(path: str | Path) -> tuple[int, int]:

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 from detectron2.structures import Boxes, Instances
-from omegaconf import DictConfig
 from tabulate import tabulate
 
-from aqt.config import get_config, to_lazy
-from aqt.config.lazy import build
+from aqt.config import get_config
+from aqt.data.catalog import load_labelled
 from aqt.data.images import read_image
 from aqt.demo.scenes import CLASS_NAMES, write_scenes
 from aqt.engine import run_training
-from aqt.engine.building import load_trained_model
-from aqt.errors import InputError
+from aqt.engine.output import check_empty
+from aqt.inference import Predictor
 from aqt.visualization.detections import draw_boxes, side_by_side
 
 RECIPES = {"source only": "source_only", "AQT": "aqt"}
@@ -26,8 +25,7 @@ SCORE_THRESHOLD = 0.4
 
 def run_demo(output: Path, seed: int, overrides: Sequence[Any] = ()) -> dict[str, dict[str, float]]:
     """Write scenes, both runs and pictures under `output`. Prints and returns each model's scores in fog."""
-    if output.exists() and any(output.iterdir()):
-        raise InputError(f"{output} is not empty. Choose another --output.")
+    check_empty(output)
     data = output / "data"
     common = ["SEED", seed, "DATASETS.TRAIN", data / "clear.json", "DATASETS.TRAIN_IMAGES", data / "clear"]
     common += ["DATASETS.TEST", data / "fog_test.json", "DATASETS.TEST_IMAGES", data / "fog_test"]
@@ -47,7 +45,7 @@ def run_demo(output: Path, seed: int, overrides: Sequence[Any] = ()) -> dict[str
     for title, cfg in configs.items():
         print(f"\nTraining {title} for {cfg.SOLVER.MAX_ITER} steps")
         scores[title] = run_training(cfg)["bbox"]
-    _save_pictures({title: to_lazy(cfg) for title, cfg in configs.items()}, output / "pictures")
+    _save_pictures(output)
 
     columns = ["AP50", *(f"AP50-{name}" for name in CLASS_NAMES)]
     rows = [[title, *(result[column] for column in columns)] for title, result in scores.items()]
@@ -57,23 +55,19 @@ def run_demo(output: Path, seed: int, overrides: Sequence[Any] = ()) -> dict[str
     return scores
 
 
-@torch.no_grad()
-def _save_pictures(trees: dict[str, DictConfig], folder: Path) -> None:
-    folder.mkdir()
-    models = {
-        title: load_trained_model(tree, Path(tree.train.output_dir, "model_final.pth")) for title, tree in trees.items()
-    }
-    (loader,) = build(trees["AQT"].dataloader.test)
-    for record in loader.dataset.records[:PICTURES]:
-        sample, image = loader.mapper(record), read_image(record["file_name"])
+def _save_pictures(output: Path) -> None:
+    (output / "pictures").mkdir()
+    predictors = {title: Predictor(output / recipe / "model_final.pth") for title, recipe in RECIPES.items()}
+    for record in load_labelled(str(output / "data/fog_test.json")).records[:PICTURES]:
+        image = read_image(record["file_name"])
         truth = Instances(
             image.shape[:2],
             pred_boxes=Boxes(torch.tensor([entry["bbox"] for entry in record["annotations"]])),
             pred_classes=torch.tensor([entry["category_id"] for entry in record["annotations"]]),
         )
         shown = {"ground truth": truth}
-        for title, model in models.items():
-            found = model([sample])[0]["instances"]
+        for title, predictor in predictors.items():
+            found = predictor(image)
             shown[title] = found[found.scores > SCORE_THRESHOLD]
         panels = {title: draw_boxes(image, instances, CLASS_NAMES, scale=2) for title, instances in shown.items()}
-        side_by_side(panels).save(folder / Path(record["file_name"]).name)
+        side_by_side(panels).save(output / "pictures" / Path(record["file_name"]).name)

@@ -18,8 +18,8 @@ from aqt.config.classes import set_classes, source_class_names
 from aqt.config.lazy import build
 from aqt.config.validation import check_ranges, check_yaml
 from aqt.detectors.deformable_layers import DecoderLayer, EncoderLayer
-from aqt.engine.hardware import checked_device, keep_freed_memory
 from aqt.errors import InputError
+from aqt.hardware import checked_device, keep_freed_memory
 from aqt.meta_arch import AdaptiveDetector
 
 

@@ -17,20 +17,21 @@ from aqt.errors import InputError
 
 
 @contextmanager
-def logging_to(folder: Path, console: bool = True) -> Iterator[None]:
-    """Send the first process's log to `folder`/log.txt and to standard output, for as long as this lasts.
+def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
+    """Send the first process's log to any `folder`/log.txt and to standard output, for as long as this lasts.
 
     Detectron2's `setup_logger` cannot be undone, so a second run in a process would write to both logs.
     """
     PathManager.set_logging(False)  # iopath's telemetry prints a traceback on Detectron2 0.6.
     handlers: list[logging.Handler] = [logging.NullHandler()]
-    if comm.is_main_process():
+    if comm.is_main_process() and console:
+        handlers.append(logging.StreamHandler(sys.stdout))
+    if comm.is_main_process() and folder:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             handlers.append(logging.FileHandler(folder / "log.txt", encoding="utf-8"))
         except OSError as error:
             raise InputError(f"Cannot write to the output folder {folder}: {error.strerror}.") from None
-        handlers += [logging.StreamHandler(sys.stdout)] if console else []
     loggers = {logger: logger.level for logger in map(logging.getLogger, ("aqt", "detectron2", "fvcore"))}
     for handler in handlers:
         handler.addFilter(_is_no_mistake)
@@ -51,6 +52,12 @@ def logging_to(folder: Path, console: bool = True) -> Iterator[None]:
 def _is_no_mistake(record: logging.LogRecord) -> bool:
     """Detectron2's trainer logs a traceback for every error. A user's mistake needs only its message."""
     return not (record.exc_info and isinstance(record.exc_info[1], InputError))
+
+
+def check_empty(folder: Path) -> None:
+    """Refuse to write among files that are there already."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not an empty folder. Choose another --output.")
 
 
 def unused_folder(stem: Path) -> Path:

@@ -7,8 +7,8 @@ from detectron2.evaluation import inference_on_dataset
 from omegaconf import DictConfig
 
 from aqt.config.lazy import build
-from aqt.engine.hardware import autocast, choose_precision
 from aqt.evaluation import AP50Evaluator
+from aqt.hardware import autocast, choose_precision
 from aqt.meta_arch import AdaptiveDetector
 
 Results = dict[str, Any]

@@ -17,8 +17,8 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from aqt.data.loaders import Record, TrainingLoader
-from aqt.engine.hardware import autocast
 from aqt.errors import InputError
+from aqt.hardware import autocast
 from aqt.meta_arch import AdaptiveDetector, StepTotals
 
 logger = logging.getLogger(__name__)

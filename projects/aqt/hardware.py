@@ -11,13 +11,17 @@ from aqt.errors import InputError
 _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
+def default_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def checked_device(name: str) -> torch.device:
     try:
         device = torch.empty(0, device=name).device if not name.startswith("cuda") else torch.device(name)
     except (RuntimeError, AssertionError, ImportError):
-        raise InputError(f'MODEL.DEVICE is "{name}", which PyTorch does not have here. Use "cpu" or "cuda".') from None
+        raise InputError(f'The device is "{name}", which PyTorch does not have here. Use "cpu" or "cuda".') from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"MODEL.DEVICE is {name}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
+        raise InputError(f"The device is {name}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
     return device
 
 
@@ -26,7 +30,7 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
     if name in _PRECISIONS:
         return _PRECISIONS[name]
     if name != "auto":
-        raise InputError(f'SOLVER.AMP.DTYPE is "{name}". Use auto, {", ".join(_PRECISIONS)}.')
+        raise InputError(f'The precision is "{name}". Use auto, {", ".join(_PRECISIONS)}.')
     if device.type == "cuda":
         generation = torch.cuda.get_device_capability(device)[0]
         return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32

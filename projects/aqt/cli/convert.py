@@ -1,0 +1,28 @@
+"""Write COCO, YOLO or Pascal VOC labels as clean COCO JSON, as aqt understands them."""
+
+import argparse
+import os
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", help="the labels")
+    parser.add_argument("--output", type=Path, required=True, metavar="FILE", help="a new file")
+    parser.add_argument("--images", default="", metavar="DIR", help="where the layout does not show it")
+    parser.add_argument("--split", default="", choices=["train", "val"], help="where the labels have several")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from aqt.data.catalog import load_labelled
+    from aqt.data.coco_export import write_coco
+    from aqt.engine.output import logging_to
+    from aqt.errors import InputError
+
+    if arguments.output.exists():
+        raise InputError(f"{arguments.output} exists already. Choose another --output.")
+    with logging_to(None):
+        dataset = load_labelled(arguments.path, arguments.images, arguments.split)
+    parents = [Path(record["file_name"]).absolute().parent for record in dataset.records]
+    images = Path(arguments.images or os.path.commonpath(parents)).expanduser()
+    write_coco(dataset, arguments.output, images)
+    print(f"Wrote {arguments.output}. Its file names are relative to {images}")

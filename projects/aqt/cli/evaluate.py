@@ -1,0 +1,34 @@
+"""Score a checkpoint on labelled images."""
+
+import argparse
+
+from .detector import add_detector_arguments, load_detector
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_detector_arguments(parser)
+    parser.add_argument("--data", required=True, help="COCO, YOLO or Pascal VOC labels, or a benchmark's name")
+    parser.add_argument("--images", default="", metavar="DIR", help="where the layout does not show it")
+    parser.add_argument("--output", metavar="DIR", help="a new or empty folder for results.json")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pathlib import Path
+
+    from tqdm import tqdm
+
+    from aqt.data.catalog import load_labelled
+    from aqt.engine.output import check_empty, logging_to
+    from aqt.evaluation import AP50Evaluator
+
+    folder = Path(arguments.output) if arguments.output else None
+    if folder:
+        check_empty(folder)
+    predictor = load_detector(arguments)
+    with logging_to(None):
+        dataset = load_labelled(arguments.data, arguments.images, split="val")
+        evaluator = AP50Evaluator(dataset, predictor.class_names, arguments.output)
+        detections = predictor.stream(record["file_name"] for record in dataset.records)
+        for record, instances in zip(tqdm(dataset.records, unit=" images"), detections, strict=True):
+            evaluator.process([record], [{"instances": instances}])
+        evaluator.evaluate()

@@ -1,0 +1,32 @@
+"""Detect objects in a folder of images, one image or a video."""
+
+import argparse
+from pathlib import Path
+
+from .detector import add_detector_arguments, load_detector
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_detector_arguments(parser)
+    parser.add_argument("--images", type=Path, required=True, metavar="PATH")
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+    parser.add_argument("--threshold", type=float, default=0.4, help="the lowest score kept (default: %(default)s)")
+    parser.add_argument("--no-draw", action="store_true", help="write predictions.json alone")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from aqt.engine.output import check_empty
+    from aqt.errors import InputError
+    from aqt.inference.sources import open_source
+    from aqt.visualization.predictions import write_predictions
+
+    if not 0 <= arguments.threshold <= 1:
+        raise InputError(f"--threshold is a score from 0 to 1, not {arguments.threshold}.")
+    check_empty(arguments.output)
+    source = open_source(arguments.images)
+    boxes = write_predictions(
+        load_detector(arguments), source, arguments.output, arguments.threshold, draw=not arguments.no_draw
+    )
+    print(f"Wrote {boxes} boxes to {arguments.output / 'predictions.json'}")
+    if source.problems:
+        raise InputError("\n  ".join(["The predictions are incomplete:", *source.problems]))

@@ -1,0 +1,5 @@
+"""Using a trained detector."""
+
+from aqt.inference.predictor import Predictor
+
+__all__ = ["Predictor"]

@@ -1,0 +1,89 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import aqt
+from aqt.cli import main
+from aqt.data.catalog import load_labelled
+
+
+@pytest.fixture
+def predict(trained, tmp_path):
+    def run(images, *options):
+        weights = ["--weights", trained / "model_final.pth"]
+        main(["predict", *map(str, [*weights, "--images", images, "--output", tmp_path / "out", *options])])
+        return json.loads((tmp_path / "out/predictions.json").read_text())
+
+    return run
+
+
+def test_predict_on_a_folder(predict, trained, scenes, tmp_path):
+    shutil.copytree(scenes / "fog", tmp_path / "in/night")
+    Image.open(scenes / "fog/0001.png").resize((90, 131)).save(tmp_path / "in/Ä.JPG")
+    expected = aqt.Predictor(trained / "model_final.pth")(tmp_path / "in/Ä.JPG")
+    threshold = expected.scores[2:4].mean().item()
+
+    entries = [entry for entry in predict(tmp_path / "in", "--threshold", threshold) if entry["file_name"] == "Ä.JPG"]
+
+    assert len(entries) == 3 and list(entries[0]) == ["file_name", "category", "score", "bbox"]
+    x0, y0, x1, y1 = expected.pred_boxes.tensor[0].tolist()
+    assert entries[0]["bbox"] == pytest.approx([x0, y0, x1 - x0, y1 - y0], abs=0.01)
+    assert entries[0]["category"] == ["car", "person"][expected.pred_classes[0]]
+    assert Image.open(tmp_path / "out/Ä.JPG").size == (90, 131)
+    assert len(list((tmp_path / "out/night").iterdir())) == 5
+
+
+def test_predict_on_one_image_with_nothing_found(predict, scenes, tmp_path):
+    assert predict(scenes / "fog/0001.png", "--threshold", 1, "--no-draw") == []
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["predictions.json"]
+
+
+def test_predict_on_a_video(predict, scenes, tmp_path):
+    writer = cv2.VideoWriter(str(tmp_path / "drive.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (224, 128))
+    for _ in range(3):
+        writer.write(np.full((128, 224, 3), (200, 100, 0), np.uint8))
+    writer.release()
+    entries = predict(tmp_path / "drive.avi", "--threshold", 0)
+    assert {(entry["file_name"], entry["frame"]) for entry in entries} == {("drive.avi", n) for n in range(3)}
+    drawn = cv2.VideoCapture(str(tmp_path / "out/drive.mp4"))
+    assert (drawn.get(cv2.CAP_PROP_FRAME_COUNT), drawn.get(cv2.CAP_PROP_FPS)) == (3, 10)
+    blue, _, red = np.median(drawn.read()[1], axis=(0, 1))
+    assert blue > red + 50
+
+
+def test_an_unreadable_image_is_named_and_the_rest_is_kept(predict, scenes, tmp_path):
+    shutil.copytree(scenes / "fog", tmp_path / "in")
+    (tmp_path / "in/0002.png").write_bytes((scenes / "fog/0002.png").read_bytes()[:999])
+    with pytest.raises(SystemExit, match=r"0002\.png"):
+        predict(tmp_path / "in", "--threshold", 0, "--no-draw")
+    assert len({entry["file_name"] for entry in json.loads((tmp_path / "out/predictions.json").read_text())}) == 4
+
+
+def test_predict_never_draws_over_its_input(predict, scenes, tmp_path):
+    shutil.copytree(scenes / "fog", tmp_path / "out")
+    with pytest.raises(SystemExit, match="not an empty folder"):
+        predict(tmp_path / "out")
+
+
+def test_evaluate_repeats_the_run_s_scores(trained, scenes, tmp_path, capsys):
+    weights = ["--weights", trained / "model_final.pth", "--precision", "float32", "--device", "cpu"]
+    main(["evaluate", *map(str, [*weights, "--data", scenes / "fog.json", "--output", tmp_path])])
+    ours, the_run_s = (json.loads((folder / "results.json").read_text())["bbox"] for folder in (tmp_path, trained))
+    assert ours == pytest.approx(the_run_s, abs=0.01) and ours["AP50"] > 0
+    assert "AP50" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["yolo_polygons", "voc_carla", "coco_roboflow"])
+def test_converted_labels_read_back_the_same(shared_data, tmp_path, capsys, name):
+    command = ["convert", str(shared_data / "formats" / name), "--output", str(tmp_path / "coco.json")]
+    main(command)
+    images = capsys.readouterr().out.split("relative to ")[1].strip()
+    original, converted = load_labelled(command[1]), load_labelled(command[3], images)
+    assert (converted.class_names, converted.box_counts()) == (original.class_names, original.box_counts())
+    assert [record["file_name"] for record in converted.records] == [record["file_name"] for record in original.records]
+    with pytest.raises(SystemExit, match="exists already"):
+        main(command)
