@@ -36,8 +36,8 @@ class QueryAttention(nn.Module):
         projected = (torch.einsum("bc,hdc->bhd", query, query_map) + query_bias) * query_map.shape[1] ** -0.5
 
         # Reversing the small result, and the small probe once more, equals reversing the many tokens.
-        probe = reverse(torch.einsum("bhd,hdc->bch", projected, key_map))
-        logits = (tokens @ probe + position @ probe).transpose(1, 2)  # [B, H, T]
+        probe = reverse(torch.einsum("bhd,hdc->bhc", projected, key_map))
+        logits = probe @ (tokens + position).transpose(1, 2)  # [B, H, T]
         if padding is not None:
             logits = logits.masked_fill(padding[:, None], -torch.inf)
         attention = self.dropout(logits.softmax(dim=-1, dtype=self.in_proj_bias.dtype))

@@ -1,4 +1,4 @@
-"""Convolution, with a quarter of the multiplications for 3x3 filters in float32 on the CPU."""
+"""Convolution, with faster ways for a ResNet's cases on the CPU: 3x3 filters need a quarter of the products."""
 
 from typing import Any
 
@@ -34,6 +34,8 @@ def conv2d(
             and maps.numel() >= MIN_CELLS * maps.shape[1]
         ):
             return _Winograd.apply(maps, weight, bias)
+        elif stride != (1, 1) and dilation == (1, 1) and groups == 1 and weight.requires_grad:
+            return _Strided.apply(maps, weight, bias, stride, padding)
     return F.conv2d(maps, weight, bias, stride, padding, dilation, groups)
 
 
@@ -76,3 +78,28 @@ class _Winograd(torch.autograd.Function):
         if ctx.needs_input_grad[2]:
             for_bias = gradient.sum(dim=(0, 2, 3))
         return for_maps, for_weight, for_bias
+
+
+class _Strided(torch.autograd.Function):
+    """The weight's gradient as one matrix product over patches, which is several times as fast as oneDNN's."""
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, stride: Pair, padding: Pair) -> Tensor:
+        ctx.save_for_backward(maps, weight)
+        ctx.stride, ctx.padding = stride, padding
+        return F.conv2d(maps, weight, bias, stride, padding)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        maps, weight = ctx.saved_tensors
+        wanted = ctx.needs_input_grad[0], False, ctx.needs_input_grad[2]
+        for_maps, _, for_bias = torch.ops.aten.convolution_backward(
+            gradient, maps, weight, [len(weight)], ctx.stride, ctx.padding, (1, 1), False, (0, 0), 1, wanted
+        )
+        patches = F.pad(maps, (ctx.padding[1],) * 2 + (ctx.padding[0],) * 2)
+        for axis, side, step in zip((2, 3), weight.shape[2:], ctx.stride, strict=True):
+            patches = patches.unfold(axis, side, step)
+        rows = patches.permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(0, 2)  # [cells, h * w * C]
+        for_weight = gradient.permute(0, 2, 3, 1).flatten(0, 2).T @ rows
+        return for_maps, for_weight.unflatten(1, (*weight.shape[2:], -1)).permute(0, 3, 1, 2), for_bias, None, None
