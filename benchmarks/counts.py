@@ -3,6 +3,7 @@
 The model runs on PyTorch's meta device, which takes the GPU's code paths but computes nothing.
 """
 
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,18 @@ class _Counting(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.counts: Counter[str] = Counter()
+        self._storages: dict[int, int] = {}  # the bytes of each live one
+        self._bytes = 0
+
+    def _track(self, storage: torch.UntypedStorage) -> None:
+        if id(storage) not in self._storages:
+            self._storages[id(storage)] = storage.nbytes()
+            self._bytes += storage.nbytes()
+            self.counts["bytes"] = max(self.counts["bytes"], self._bytes)
+            weakref.finalize(storage, self._forget, id(storage))
+
+    def _forget(self, key: int) -> None:
+        self._bytes -= self._storages.pop(key)
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -38,6 +51,9 @@ class _Counting(TorchDispatchMode):
         on_device = any(torch.is_tensor(leaf) and leaf.is_meta for leaf in tree_leaves((args, result)))
         if on_device and not operator.is_view and operator.overloadpacket not in _NO_KERNEL:
             self.counts["operators"] += 1
+        for leaf in tree_leaves((args, result)):
+            if torch.is_tensor(leaf) and leaf.is_meta:
+                self._track(leaf.untyped_storage())
         if operator.overloadpacket in flop_registry:
             self.counts["flops"] += flop_registry[operator.overloadpacket](*args, **kwargs, out_val=result)
         return result
@@ -55,7 +71,7 @@ def _as_on_a_gpu() -> Iterator[None]:
 
 
 def count(work: str, images: int, **settings: Any) -> Counter[str]:
-    """The "operators" that launch kernels, the "waits" of the host for the device, and the products' "flops"."""
+    """The "operators" that launch kernels, the host's "waits", the products' "flops", and the tensors' peak "bytes"."""
     with _as_on_a_gpu():
         function = getattr(ours, work)(Workload("meta", "float32", images, **settings))
         with _Counting() as counting:
@@ -64,11 +80,9 @@ def count(work: str, images: int, **settings: Any) -> Counter[str]:
 
 
 if __name__ == "__main__":
-    cases = {
-        "step, 4 + 4": count("training", 4),
-        "step, 1 + 1": count("training", 1),
-        "step, 1 + 1 in one pass": count("training", 1, overrides=("SOLVER.IMS_PER_PASS", 2)),
-        "inference, 1": count("inference", 1),
-    }
-    rows = [[name, counts["operators"], counts["waits"], counts["flops"] / 1e12] for name, counts in cases.items()]
-    print(tabulate(rows, ["work", "operators", "host waits", "TFLOP"], floatfmt=".2f"))
+    cases = {f"step, {images} + {images}": count("training", images) for images in (1, 2, 4)}
+    for name, images, per_pass in (("step, 1 + 1 in one pass", 1, 2), ("step, 4 + 4, one image a pass", 4, 1)):
+        cases[name] = count("training", images, overrides=("SOLVER.IMS_PER_PASS", per_pass))
+    cases |= {f"inference, {images}": count("inference", images) for images in (1, 8)}
+    rows = [[name, n["operators"], n["waits"], n["flops"] / 1e12, n["bytes"] / 1e9] for name, n in cases.items()]
+    print(tabulate(rows, ["work", "operators", "host waits", "TFLOP", "GB of tensors"], floatfmt=".2f"))

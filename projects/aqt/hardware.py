@@ -47,6 +47,6 @@ def keep_freed_memory() -> None:
     By default glibc returns each to the system, and the next tensor pays a page fault for every 4 kB.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, -1)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        # In malloc.h's numbers: never trim the heap, never map a block apart, and merge small free blocks at once.
+        for option, value in ((-1, -1), (-4, 0), (1, 0)):
+            ctypes.CDLL(None).mallopt(option, value)

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 from torchvision.ops import box_iou, generalized_box_iou
 
-from aqt.layers.blocks import FeedForward, ResidualNorm
+from aqt.layers.blocks import CPU_ROWS, FeedForward, ResidualNorm
 from aqt.layers.boxes import iou_and_giou, to_corners
 from aqt.layers.grid import TokenGrid
 
@@ -33,6 +33,12 @@ def test_a_residual_s_dropout_rescales_what_it_keeps():
     kept = torch.autograd.grad(result, update, torch.randn_like(result))[0] != 0
     assert kept.float().mean().item() == pytest.approx(0.8, abs=0.02)
     torch.testing.assert_close(result, F.layer_norm(tokens + kept / 0.8, (50,)))
+
+
+def test_the_ffn_gives_the_same_in_pieces():
+    torch.manual_seed(0)
+    ffn, tokens = FeedForward(8, 16, 0), torch.randn(3, CPU_ROWS - 1, 8)
+    torch.testing.assert_close(ffn(tokens), torch.stack([ffn(image) for image in tokens]))
 
 
 def test_the_ffn_s_inner_dropout_keeps_the_mean():

@@ -37,7 +37,7 @@ class QueryAttention(nn.Module):
 
         # Reversing the small result, and the small probe once more, equals reversing the many tokens.
         probe = reverse(torch.einsum("bhd,hdc->bhc", projected, key_map))
-        logits = probe @ (tokens + position).transpose(1, 2)  # [B, H, T]
+        logits = probe @ tokens.transpose(1, 2) + probe @ position.transpose(1, 2)  # [B, H, T]
         if padding is not None:
             logits = logits.masked_fill(padding[:, None], -torch.inf)
         attention = self.dropout(logits.softmax(dim=-1, dtype=self.in_proj_bias.dtype))

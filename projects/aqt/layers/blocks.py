@@ -2,10 +2,15 @@
 
 from itertools import pairwise
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from aqt.ops import drop, drop_then_relu_
+from aqt.ops.eager import runs_eagerly_on_cpu
+
+# The CPU runs an FFN on this many tokens at a time. The pieces stay in the cache, and fit the gaps in the heap.
+CPU_ROWS = 2048
 
 
 def init_xavier(module: nn.Module) -> None:
@@ -54,6 +59,12 @@ class FeedForward(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         # On a matrix, the linear map's output is no view, so the ReLU can work in place at no cost.
-        hidden, factor = drop_then_relu_(self.expand(tokens.flatten(0, -2)), self.dropout if self.training else 0)
+        rows = tokens.flatten(0, -2)
+        if not runs_eagerly_on_cpu(rows) or len(rows) <= CPU_ROWS:
+            return self._transform(rows).view_as(tokens)
+        return torch.cat([self._transform(piece) for piece in rows.split(CPU_ROWS)]).view_as(tokens)
+
+    def _transform(self, rows: Tensor) -> Tensor:
+        hidden, factor = drop_then_relu_(self.expand(rows), self.dropout if self.training else 0)
         weight = self.contract.weight if factor == 1 else self.contract.weight * factor
-        return self.norm(tokens, F.linear(hidden, weight, self.contract.bias).view_as(tokens))
+        return self.norm(rows, F.linear(hidden, weight, self.contract.bias))

@@ -58,23 +58,22 @@ class _Winograd(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        weight_spectra = _spectra(weight, "weight")  # [36, O, C]
-        ctx.save_for_backward(maps, weight_spectra)
-        products = _spectra(maps, "input") @ weight_spectra.transpose(1, 2)
+        ctx.save_for_backward(maps, weight)  # Spectra are larger, and quick to make again.
+        products = _spectra(maps, "input") @ _spectra(weight, "weight").transpose(1, 2)  # [36, tiles, O]
         return _maps(products, "output", (len(maps), len(weight), *maps.shape[2:]), bias.contiguous())
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        maps, weight_spectra = ctx.saved_tensors
+        maps, weight = ctx.saved_tensors
         spectra = _spectra(gradient, "output")  # [36, tiles, O]
         for_maps = for_weight = for_bias = None
         with torch.autocast("cpu", enabled=False):
             if ctx.needs_input_grad[0]:
-                for_maps = _maps(spectra @ weight_spectra, "input", maps.shape)
+                for_maps = _maps(spectra @ _spectra(weight, "weight"), "input", maps.shape)
             if ctx.needs_input_grad[1]:
                 products = spectra.transpose(1, 2) @ _spectra(maps, "input")
-                for_weight = _maps(products, "weight", (*weight_spectra.shape[1:], 3, 3))
+                for_weight = _maps(products, "weight", weight.shape)
         if ctx.needs_input_grad[2]:
             for_bias = gradient.sum(dim=(0, 2, 3))
         return for_maps, for_weight, for_bias
