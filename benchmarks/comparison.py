@@ -1,14 +1,16 @@
 """Runs aqt and its peers side by side, and prints the table of ratios."""
 
 import argparse
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
 from tabulate import tabulate
 
 from benchmarks import attention
 from benchmarks.counts import count
-from benchmarks.timing import matmul_flops, time_in_new_process
+from benchmarks.timing import Timing, matmul_flops, time_in_new_process
 from benchmarks.workload import Workload
 
 OURS, TRANSFORMERS = "benchmarks.workload", "benchmarks.transformers_peer"
@@ -34,7 +36,10 @@ def compare(work: str, entries: Sequence[Entry], rounds: int) -> list[dict[str, 
     rows: list[dict[str, Any]] = []
     for name, contender, workload in entries:
         limit = flops / matmul_flops(workload.device, workload.precision)
-        timing = time_in_new_process(contender, work, workload, rounds)
+        try:
+            timing = time_in_new_process(contender, work, workload, rounds)
+        except torch.OutOfMemoryError:
+            timing = Timing(math.nan, math.nan, math.inf)
         row = {"work": title, "contender": name, "precision": workload.precision, "seconds": timing.seconds}
         row |= {"ratio": timing.seconds / (rows[0]["seconds"] if rows else timing.seconds)}
         row |= {"peak GB": timing.peak_gb, "x limit": timing.seconds / limit, "first call": timing.first_seconds}
@@ -44,7 +49,7 @@ def compare(work: str, entries: Sequence[Entry], rounds: int) -> list[dict[str, 
 
 
 def print_tables(rows: list[dict[str, Any]], device: str) -> None:
-    print("\nDeformable attention, forward + backward")
+    print("\nDeformable attention, forward + backward, beside the peers that can be imported")
     print(tabulate(attention.measure(device), "keys", floatfmt=".4g"))
     print("\nThe model at 667x1333. ratio: time over aqt's. x limit: time over aqt's products at matmul speed.")
     print(tabulate(rows, "keys", floatfmt=".3g"))

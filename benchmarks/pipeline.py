@@ -4,7 +4,6 @@ import argparse
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -26,17 +25,19 @@ REPOSITORY = Path(__file__).parents[1]
 Figures = Iterator[tuple[str, str]]
 
 
+# A process inherits its parent's peak memory, so a small one stands between this process and the command.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(f"{time.perf_counter() - start:.1f} s, {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 976563:.1f} GB")
+"""
+
+
 def _command(*arguments: Any, **environment: str) -> str:
-    """The time and peak memory of a Python command."""
-    start = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(
-        command, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
-    return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss * 1024 / 1e9:.1f} GB"
+    """The time of a Python command, and the peak memory of its largest process."""
+    command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
+    return subprocess.check_output(command, env=os.environ | environment, text=True).strip()
 
 
 def _foggy_stand_in(folder: Path, scale: float) -> list[str]:

@@ -87,6 +87,14 @@ def test_names_and_paths_stay_text(scenes, tmp_path):
     assert tiny.saved(output)["class_names"] == [name, "person"]
 
 
+def test_a_truncated_test_image_is_found_before_training(scenes, tmp_path):
+    shutil.copytree(scenes / "fog", tmp_path / "fog")
+    (tmp_path / "fog/0003.png").write_bytes((scenes / "fog/0003.png").read_bytes()[:999])
+    with pytest.raises(aqt.InputError, match=r"0003\.png"):
+        run_training(tiny.run_config(scenes, tmp_path, {"DATASETS.TEST_IMAGES": tmp_path / "fog"}))
+    assert not (tmp_path / "metrics.json").exists()
+
+
 def test_each_test_set_gets_its_own_results(scenes, tmp_path):
     sets = {"DATASETS.TEST": [scenes / "fog.json", scenes / "clear.json"]}
     sets["DATASETS.TEST_IMAGES"] = [scenes / "fog", scenes / "clear"]

@@ -15,11 +15,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from aqt.data.catalog import load_labelled
     from aqt.data.coco_export import write_coco
+    from aqt.data.readers.splits import split_of_images
     from aqt.engine.output import logging_to
     from aqt.errors import InputError
 
     if arguments.output.exists():
         raise InputError(f"{arguments.output} exists already. Choose another --output.")
+    if arguments.split and split_of_images(Path(arguments.images)) not in ("", arguments.split):
+        raise InputError(f"--split is {arguments.split}, but {arguments.images} is named for another split.")
     with logging_to(None):
         dataset = load_labelled(arguments.path, arguments.images, arguments.split)
     parents = [Path(record["file_name"]).absolute().parent for record in dataset.records]

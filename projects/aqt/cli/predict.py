@@ -29,4 +29,4 @@ def run(arguments: argparse.Namespace) -> None:
     )
     print(f"Wrote {boxes} boxes to {arguments.output / 'predictions.json'}")
     if source.problems:
-        raise InputError("\n  ".join(["The predictions are incomplete:", *source.problems]))
+        raise InputError("\n  ".join(["The output is incomplete:", *source.problems]))

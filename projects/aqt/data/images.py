@@ -47,7 +47,7 @@ def image_size(path: str | Path) -> tuple[int, int]:
 def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
     """Files below `folder` with one of these lower-case suffixes, sorted. Hidden ones are left out."""
     found, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=_refuse_unreadable, followlinks=True):
         real_parent = os.path.realpath(parent)
         if real_parent in visited:  # a loop of links
             folders.clear()
@@ -56,6 +56,11 @@ def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list
         folders[:] = sorted(name for name in folders if not name.startswith(_JUNK_PREFIXES))
         found += [Path(parent, name) for name in names if not name.startswith(_JUNK_PREFIXES)]
     return sorted(path for path in found if path.suffix.lower() in suffixes)
+
+
+def _refuse_unreadable(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise InputError(f"{error.filename}: cannot list the folder: {error.strerror}")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import logging
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +21,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from aqt.data.catalog import LabelledSet, list_images, load_labelled
 from aqt.data.cores import usable_cores
+from aqt.data.images import read_image
 from aqt.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -164,6 +166,11 @@ class EvaluationLoader:
         share = dataset.records[comm.get_rank() :: comm.get_world_size()]
         self.records = [{key: record[key] for key in ("file_name", "image_id")} for record in share]
         self.mapper, self.workers = mapper, workers
+
+    def check_images(self) -> None:
+        """Decode every image of the set, so that a broken one shows before a run and not at its end."""
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            list(pool.map(lambda record: read_image(record["file_name"]).shape, self.dataset.records))
 
     def __len__(self) -> int:
         return len(self.records)

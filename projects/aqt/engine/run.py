@@ -41,6 +41,8 @@ def run_training(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bo
         if settings.seed < 0:
             settings.seed = checkpoint["trainer"]["seed"] if checkpoint else int(comm.shared_random_seed())
         trainer, scoring = build_trainer(tree)
+        for loader in scoring.loaders.values():
+            loader.check_images()
         # Only now, so that a mistake in the settings or the data shows before any download.
         if checkpoint:
             _restore(trainer, checkpoint, str(last), settings.max_iter)

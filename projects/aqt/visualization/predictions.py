@@ -37,6 +37,9 @@ def write_predictions(predictor: Predictor, source: Images | Video, folder: Path
                 file.write(f"{',' if written else ''}\n{json.dumps(entry)}".encode())
                 written += 1
             if draw:
-                source.save(frame, draw_boxes(frame.pixels, kept, predictor.class_names), folder)
+                try:
+                    source.save(frame, draw_boxes(frame.pixels, kept, predictor.class_names), folder)
+                except OSError as error:
+                    source.problems.append(f"{frame.identity['file_name']}: cannot save the drawn copy: {error}")
         file.write(b"\n]\n")
     return written

@@ -5,7 +5,7 @@ from pathlib import Path
 from aqt.data.images import find_files
 from aqt.data.readers.coco import read_coco
 from aqt.data.readers.labels import Labels, reading
-from aqt.data.readers.splits import split_folder, split_named
+from aqt.data.readers.splits import split_folder, split_of_images
 from aqt.data.readers.voc import read_voc
 from aqt.data.readers.yolo import YAML_SUFFIXES, find_names_file, read_yolo
 from aqt.errors import InputError
@@ -18,7 +18,7 @@ def read_labels(path: Path, images: Path | None = None, split: str = "") -> Labe
     if images:
         if not images.is_dir():
             raise InputError(f"{images}: no such folder of images")
-        split = split_named(images.name) or split_named(images.parent.name) or split
+        split = split_of_images(images) or split
     with reading(path):
         if path.is_dir():
             return _read_folder(split_folder(path, split), images, split)

@@ -12,6 +12,11 @@ def split_named(name: str) -> str:
     return _SPLITS.get(name.lower(), "")
 
 
+def split_of_images(folder: Path) -> str:
+    """The split that a folder such as val/ or val/images/ holds, or an empty string."""
+    return split_named((folder.parent if folder.name.lower() in ("images", "jpegimages") else folder).name)
+
+
 def choose_split(origin: Path, splits: dict[str, Path], split: str) -> Path:
     """The path of `split`, or of the only split if none is asked for."""
     if not split and len(set(splits.values())) == 1:

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from aqt.data.images import find_files
 from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers, reading, text_lines
 from aqt.data.readers.splits import choose_split, split_folder
+from aqt.errors import InputError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -13,8 +14,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 def read_voc(path: Path, images: Path | None = None, split: str = "") -> Labels:
     """`path` is a folder with XML files somewhere below it, or a list such as ImageSets/Main/val.txt."""
     path = path.absolute()
-    lists = {name: path / "ImageSets" / "Main" / f"{name}.txt" for name in ("train", "val")}
-    if all(file.is_file() for file in lists.values()):
+    if lists := _image_sets(path):
         path = choose_split(path, lists, split)
     root = path.parents[2] if path.is_file() else path
     usual = (root / name for name in ("Annotations", "annotations", "labels"))
@@ -28,6 +28,21 @@ def read_voc(path: Path, images: Path | None = None, split: str = "") -> Labels:
     class_names = sorted({box.class_name for image in labelled for box in image.boxes}, key=_alphabetical)
     folders = [images] if images else _usual_image_folders(folder)
     return Labels(class_names, labelled, folders, "Pascal VOC labels; difficult objects are not scored")
+
+
+def _image_sets(path: Path) -> dict[str, Path]:
+    """The training and validation lists of the dataset that `path` is, holds, or is the Annotations folder of."""
+    above = [path.parent] if path.name.lower() == "annotations" else []
+    candidates = [path, *above, *sorted(path.glob("VOC*"))]
+    folders = [folder for root in candidates if (folder := root / "ImageSets" / "Main").is_dir()]
+    if len(folders) > 1:
+        raise InputError(f"{path} holds several datasets; give one, such as {folders[0].parents[1]}")
+    for folder in folders:
+        for pair in (("train", "val"), ("train", "valid"), ("trainval", "test"), ("train", "test")):
+            train, val = (folder / f"{name}.txt" for name in pair)
+            if train.is_file() and val.is_file():
+                return {"train": train, "val": val}
+    return {}
 
 
 def read_voc_file(file: Path, folder: Path) -> ImageLabels:

@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 
 import yaml
 
-from aqt.data.images import find_files
+from aqt.data.images import IMAGE_SUFFIXES, find_files
 from aqt.data.readers.labels import Box, ImageLabels, Labels, numbers, reading, text_lines
 from aqt.data.readers.locate import ImageFolder
 from aqt.data.readers.splits import choose_split, split_folder, split_named
@@ -24,11 +24,19 @@ def read_yolo(path: Path, images: Path | None = None, split: str = "") -> Labels
         settings = _settings(names_file)
         class_names = _class_names(settings)
         folder = path.parent if path.is_file() else path
-        splits = _splits(settings, folder) if folder == names_file.parent else {}
+        splits = (_splits(settings, folder) or _darknet_lists(folder)) if folder == names_file.parent else {}
+        if "kpt_shape" in settings:
+            raise ValueError("these are keypoint labels, which would be read as polygons; export boxes")
 
     if images:
         image_folder = split_folder(images.absolute(), split)
+        # The folder may hold the images of several splits.
+        within = {name: part for name, part in splits.items() if part.is_file() or image_folder in part.parents}
+        source = choose_split(names_file, within, split) if within else image_folder
+        image_folder = image_folder if source.is_file() else source
         files = _pair_folders(image_folder, _labels_for(image_folder, folder, split))
+        if source.is_file():
+            files = {image: files[image] for image in _listed(source, image_folder)}
     else:
         source = choose_split(names_file, splits, split) if splits else _images_for(folder, split)
         files = _pair_listed(source) if source.is_file() else _pair_folders(source, _usual_labels(source))
@@ -78,14 +86,22 @@ def _splits(settings: dict, root: Path) -> dict[str, Path]:
             continue
         if not isinstance(entry, str):
             raise ValueError(f"'{key}' must be one folder or one .txt list")
-        # The leading folders are often another machine's; "images" alone would fit any split.
+        # As written, or else without its leading folders: they are often another machine's.
+        # "images" alone would fit any split.
         parts = PurePosixPath(entry.replace("\\", "/")).parts or (".",)
         tails = [parts[start:] for start in range(len(parts)) if not start or parts[start:] != ("images",)]
-        paths = [root.joinpath(*tail) for tail in tails if tail[0] != ".."]
-        paths.append(root.joinpath(settings.get("path", ""), *parts))
+        paths = [root.joinpath(settings.get("path", ""), *parts), *(root.joinpath(*tail) for tail in tails)]
         if path := next((path for path in paths if path.exists()), None):
             splits[split_named(key)] = path / "images" if (path / "images").is_dir() else path
     return splits
+
+
+def _darknet_lists(folder: Path) -> dict[str, Path]:
+    """train.txt, valid.txt and the like, if they divide the images."""
+    images = {image.stem for image in folder.iterdir() if image.suffix.lower() in IMAGE_SUFFIXES}
+    lists = {split_named(file.stem): file for file in sorted(folder.glob("*.txt")) if file.stem not in images}
+    lists.pop("", None)
+    return lists if len(lists) > 1 else {}
 
 
 def _images_for(folder: Path, split: str) -> Path:
@@ -122,19 +138,19 @@ def _pair_folders(image_folder: Path, label_folder: Path) -> dict[Path, Path | N
     names = {image: image.relative_to(image_folder).with_suffix("") for image in find_files(image_folder)}
     if not names:
         raise InputError(f"{image_folder} holds no images; give the folder of the images")
-    files = {
-        file.relative_to(label_folder).with_suffix(""): file
-        for file in find_files(label_folder, (".txt",))
-        if not _is_about_dataset(file)
-    }
-    if orphans := sorted(files.keys() - names.values()):
+    files = {file.relative_to(label_folder).with_suffix(""): file for file in find_files(label_folder, (".txt",))}
+    if orphans := sorted(name for name in files.keys() - names.values() if not _is_about_dataset(files[name])):
         raise InputError(f"{files[orphans[0]]}: there is no image of that name in {image_folder}")
     return {image: files.get(name) for image, name in names.items()}
 
 
+def _listed(image_list: Path, image_folder: Path) -> list[Path]:
+    folder = ImageFolder(image_folder)
+    return [folder.only_match(line, origin) for origin, line in text_lines(image_list)]
+
+
 def _pair_listed(image_list: Path) -> dict[Path, Path | None]:
-    folder = ImageFolder(image_list.parent)
-    images = [folder.only_match(line, origin) for origin, line in text_lines(image_list)]
+    images = _listed(image_list, image_list.parent)
     files = {image: _usual_labels(image.parent) / f"{image.stem}.txt" for image in images}
     return {image: file if file.is_file() else None for image, file in files.items()}
 
