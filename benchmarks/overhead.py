@@ -6,6 +6,7 @@ It trains the recipe, which should be cut to a few steps, then repeats those ste
 import sys
 import time
 from itertools import islice
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +15,7 @@ from detectron2.engine import default_writers, hooks
 
 import aqt
 from aqt.engine.building import as_tree
+from aqt.engine.output import logging_to
 from aqt.engine.run import build_trainer
 
 
@@ -27,7 +29,7 @@ def seconds_a_step(recipe: str, overrides: list[str], bare: bool) -> float:
     tree = as_tree(aqt.get_config(recipe, [*overrides, "SOLVER.BURN_IN", 0, "DATASETS.TEST", ""]))
     trainer, _ = build_trainer(tree)
     steps, ends = tree.train.max_iter, []
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, logging_to(Path(folder), console=False):
         if bare:
             trainer.source_loader = _in_memory(trainer.source_loader, trainer.seed, steps)
             trainer.target_loader = trainer.target_loader and _in_memory(trainer.target_loader, trainer.seed, steps)
