@@ -34,7 +34,7 @@ def test_image_sets_choose_the_split(make_tree, boxes_of):
     root = make_tree(files | {"ImageSets/Main/train.txt": "a\n", "ImageSets/Main/val.txt": "b\n"})
     assert boxes_of(load_labelled(str(root), split="train")) == [[BOX]]
     assert boxes_of(load_labelled(str(root / "ImageSets/Main/train.txt"))) == [[BOX]]
-    assert boxes_of(load_labelled(str(root / "Annotations"), split="val")) == [[]]
+    assert boxes_of(load_labelled(str(root / "Annotations"), split="train")) == [[BOX]]
 
 
 def test_difficult_objects_are_ignored_regions(make_tree):

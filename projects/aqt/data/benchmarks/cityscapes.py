@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 from aqt.data.benchmarks.download import STREET_CLASSES, Download
 from aqt.data.benchmarks.preparation import map_files, save_split
@@ -84,11 +83,17 @@ def _read_mask(file: Path) -> ImageLabels:
         if not image.mode.startswith("I"):
             raise ValueError("not a 16-bit instance mask")
         ids, size = np.asarray(image), image.size
+    # Runs of one id within a row are far fewer than pixels.
+    starts_a_run = np.ones(ids.shape, bool)
+    starts_a_run[:, 1:] = ids[:, 1:] != ids[:, :-1]
+    starts = np.flatnonzero(starts_a_run)
+    run_ids, lengths = ids.ravel()[starts], np.diff(starts, append=ids.size)
     boxes = []
-    # An instance is label * 1000 + n. A bare label, which marks a group, falls to 0 here.
-    for instance, extent in enumerate(ndimage.find_objects(ids), 1):
-        if extent is not None and (name := _CLASS_OF_LABEL.get(instance // 1000)):
-            rows, columns = extent
-            area = int(np.count_nonzero(ids[extent] == instance))
-            boxes.append(Box(name, [columns.start, rows.start, columns.stop, rows.stop], area=area))
+    for instance in np.unique(run_ids).tolist():
+        # An instance is label * 1000 + n. A bare label, which marks a group, falls to 0 here.
+        if name := _CLASS_OF_LABEL.get(instance // 1000):
+            own = run_ids == instance
+            rows, columns = np.divmod(starts[own], ids.shape[1])
+            corners = [columns.min(), rows[0], (columns + lengths[own]).max(), rows[-1] + 1]
+            boxes.append(Box(name, [int(corner) for corner in corners], area=int(lengths[own].sum())))
     return ImageLabels(str(file), str(_same_scene(file, _CLEAR)), boxes, size)
