@@ -82,11 +82,11 @@ class TokenGrid:
         levels = [torch.cat(tuple(self._per_token(x[..., None], y[..., None])), dim=-1) for x, y in axes]
         return torch.cat([level.flatten(1, 2) for level in levels], dim=1)
 
-    def position(self, channels: int) -> list[Tensor]:
+    def position(self, channels: int, offset: float = 0.5) -> list[Tensor]:
         """The sine code of each level, [B, H * W, C], y before x. On padding it is finite and never read."""
         codes = []
         for level in range(len(self.level_shapes)):
-            x, y = self._per_token(*(sine_features(axis, channels // 2) for axis in self._axes(level, 0.5)))
+            x, y = self._per_token(*(sine_features(axis, channels // 2) for axis in self._axes(level, offset)))
             codes.append(torch.cat((y, x), dim=-1).flatten(1, 2))
         return codes
 
