@@ -12,12 +12,17 @@ dependencies:
   - pycocotools >=2.0.11
   - setuptools >=77,<82 # Detectron2 0.6 imports pkg_resources
   - scipy
+  - scikit-learn
   - numba
   - triton >=3.6 # Linux only. Compiles the GPU kernel; without a GPU, its tests run interpreted
   - huggingface_hub
   - safetensors
   - tensorboard
   - tqdm
+  # aqt export
+  - onnx
+  - onnxruntime
+  - onnxscript
   # Tests and checks
   - pip
   - pytest
