@@ -59,7 +59,7 @@ class ProposedQueries(nn.Module):
             self.token_map(memory.masked_fill(unusable, 0)), anchors.logit().masked_fill(unusable, torch.inf)
         )
 
-        best = logits[..., 0].topk(min(self.count, memory.shape[1]), dim=1).indices
+        best = logits[..., 0].topk(torch.sym_min(self.count, memory.shape[1]), dim=1).indices
         references = boxes.detach().gather(1, best[..., None].expand(-1, -1, 4))
         code = sine_features(references, memory.shape[-1] // 2).flatten(2)
         position, content = self.query_map(code).to(references.dtype).chunk(2, dim=-1)

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from aqt.errors import InputError
-from aqt.layers.boxes import to_centre_and_size, to_corners
+from aqt.layers.boxes import to_centre_and_size
+from aqt.layers.detections import best_detections
 from aqt.layers.precision import without_autocast
 from aqt.layers.predictions import Predictions
 from aqt.losses import Targets
@@ -142,10 +143,8 @@ class AdaptiveDetector(nn.Module):
         )
 
     def _detections(self, predictions: Predictions, batch: Batch) -> list[dict[str, Instances]]:
-        pairs = self.detector.class_scores(predictions.logits[-1]).flatten(1)  # [B, Q * K]
-        scores, best = pairs.topk(min(self.detections_per_image, pairs.shape[1]), dim=1)
-        queries, classes = best // self.detector.num_classes, best % self.detector.num_classes
-        corners = to_corners(predictions.boxes[-1].take_along_dim(queries[..., None], dim=1)).clamp(0, 1)
+        class_scores = self.detector.class_scores(predictions.logits[-1])  # [B, Q, K]
+        corners, scores, classes = best_detections(class_scores, predictions.boxes[-1], self.detections_per_image)
 
         results = []
         for index, sample in enumerate(batch):
