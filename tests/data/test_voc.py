@@ -45,13 +45,13 @@ def test_difficult_objects_are_ignored_regions(make_tree):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (voc()[:-5], "a.xml: unclosed token"),
+        (voc()[:-5], "a.xml: cut off or not valid XML"),
         ("<annotations/>", "not Pascal VOC"),
         (voc(CAR + CAR.replace("xmax", "x")), "a.xml, object 2: 'bndbox/xmax' is missing"),
         (voc(CAR.replace("10.5", "10,5")), "object 1: .* must be finite numbers"),
         (
             '<!DOCTYPE a [<!ENTITY e SYSTEM "other.txt">]>' + voc(CAR.replace(" car ", "&e;")),
-            "undefined entity",
+            "entities .* are not supported",
         ),
     ],
     ids=lambda value: value[:30],

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from aqt.data.catalog import load_labelled
     from aqt.data.coco_export import write_coco
+    from aqt.data.documents import user_path
     from aqt.data.readers.splits import split_of_images
     from aqt.engine.output import logging_to
     from aqt.errors import InputError
@@ -26,6 +27,6 @@ def run(arguments: argparse.Namespace) -> None:
     with logging_to(None):
         dataset = load_labelled(arguments.path, arguments.images, arguments.split)
     parents = [Path(record["file_name"]).absolute().parent for record in dataset.records]
-    images = Path(arguments.images or os.path.commonpath(parents)).expanduser()
+    images = user_path(arguments.images or os.path.commonpath(parents))
     write_coco(dataset, arguments.output, images)
     print(f"Wrote {arguments.output}. Its file names are relative to {images}")

@@ -17,9 +17,19 @@ from aqt.config.defaults import DEFAULTS, default_config
 from aqt.config.keys import flatten, nest, set_keys, unknown_key
 from aqt.config.lazy import SECTIONS, to_lazy
 from aqt.config.validation import changed_keys, check_lazy
+from aqt.data import limits
+from aqt.data.documents import YAML_SUFFIXES, read_yaml, reading, shortened, user_path
 from aqt.errors import InputError
 
 RECIPES = Path(str(files("aqt.configs")))
+
+
+class _RecipeLoader(yaml.SafeLoader):
+    """Leaves scalars as text, which each key reads by its own type. YAML would make 1.1 of a folder called 1.10."""
+
+
+for _tag in ("bool", "int", "float", "timestamp"):
+    _RecipeLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _RecipeLoader.construct_yaml_str)
 
 
 def get_config(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> CfgNode | DictConfig:
@@ -33,7 +43,7 @@ def get_config(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> CfgN
     if path.suffix == ".py":
         return _load_lazy(path, overrides)
     cfg = default_config()
-    _merge_yaml(cfg, path, ())
+    _merge_yaml(cfg, path, (), [])
     if len(overrides) % 2:
         raise InputError(f"Overrides of a YAML recipe come in pairs, KEY VALUE. Got: {list(overrides)}")
     values = [os.fspath(value) if isinstance(value, os.PathLike) else value for value in overrides[1::2]]
@@ -55,33 +65,40 @@ def dump_config(cfg: CfgNode) -> str:
 
 
 def _find(recipe: str | os.PathLike, folder: Path) -> Path:
-    for path in (folder / Path(recipe).expanduser(), RECIPES / recipe):
-        if path.is_file():
-            return path.resolve()
+    with reading(shortened(folder / recipe)):
+        for path in (folder / user_path(recipe), RECIPES / recipe):
+            if path.is_file():
+                return path.resolve()
     names = [path.relative_to(RECIPES).as_posix() for path in RECIPES.rglob("*.yaml")]
     close = difflib.get_close_matches(str(recipe), names, n=3)
     hint = f" Packaged recipes with similar names: {', '.join(close)}." if close else ""
-    raise InputError(f"{folder / recipe} is neither a file nor the name of a packaged recipe.{hint}")
+    raise InputError(f"{shortened(folder / recipe)} is neither a file nor the name of a packaged recipe.{hint}")
 
 
-def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
+def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...], sizes: list[int]) -> None:
+    """`sizes` collects those of all files merged: a few that name each other many times would never end."""
     if path in children:
         raise InputError(f"{path} is its own _BASE_.")
-    try:
-        values = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not plain YAML: {error}") from None
+    sizes.append(path.stat().st_size)
+    if children and (len(sizes) > limits.RECIPE_FILES or sum(sizes) > limits.SETTINGS_BYTES):
+        limit = f"{limits.RECIPE_FILES} files or {limits.SETTINGS_BYTES // limits.MIB} MiB"
+        raise InputError(f"{children[0]} and its _BASE_ files exceed the limit of {limit}.")
+    values = read_yaml(path, _RecipeLoader)
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no config keys.")
     bases = values.pop("_BASE_", [])
     for base in bases if isinstance(bases, list) else [bases]:
-        _merge_yaml(cfg, _find(str(base), path.parent), (*children, path))
-    set_keys(cfg, flatten(values), str(path))
+        if not (isinstance(base, str) and base.lower().endswith(YAML_SUFFIXES)):
+            raise InputError(f"{path}: _BASE_ takes .yaml or .yml files, not {base!r:.80}.")
+        _merge_yaml(cfg, _find(base, path.parent), (*children, path), sizes)
+    set_keys(cfg, values, str(path))
 
 
 def _load_lazy(path: Path, overrides: Sequence[str]) -> DictConfig:
     try:
         tree = LazyConfig.load(str(path))
+    except SyntaxError as error:
+        raise InputError(f"{path} is cut off or not valid Python: {error.__cause__ or error}") from None
     finally:
         # The file may have imported a packaged recipe and edited it. The next import must get a fresh one.
         for name in [name for name in sys.modules if name.startswith("aqt.configs.lazy")]:

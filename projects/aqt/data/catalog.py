@@ -6,6 +6,7 @@ from pathlib import Path
 from detectron2.data import DatasetCatalog, MetadataCatalog
 
 from aqt.data.benchmarks.splits import SPLITS, Split
+from aqt.data.documents import reading, shortened, user_path
 from aqt.data.images import IMAGE_SUFFIXES, find_files
 from aqt.data.labelled import LabelledSet
 from aqt.data.readers.check import check_labels, distinct_classes
@@ -69,14 +70,16 @@ def _benchmark(dataset: str, images: str = "") -> Split | None:
 def _read(dataset: str, images: str, split: str) -> Labels:
     if dataset in DatasetCatalog:
         return read_registered(dataset)
-    return read_labels(_existing(dataset), Path(images).expanduser() if images else None, split)
+    return read_labels(_existing(dataset), user_path(images) if images else None, split)
 
 
 def _existing(dataset: str) -> Path:
     if not dataset:
         raise InputError("no dataset was given")
-    path = Path(dataset).expanduser()
-    if not path.exists():
+    path = user_path(dataset)
+    with reading(shortened(dataset)):
+        exists = path.exists()
+    if not exists:
         similar = get_close_matches(dataset, [*SPLITS, *DatasetCatalog], n=1)
         hint = f"; did you mean {similar[0]}?" if similar else ""
         raise InputError(f"{dataset}: no such file, folder or registered dataset{hint}")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
+from aqt.data import limits
 from aqt.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
@@ -27,7 +28,7 @@ _EXIF_TURNS = {
 
 def read_image(path: str | Path) -> np.ndarray:
     """Decode a file to uint8 RGB [H, W, 3], turned as its EXIF tag says. Transparency is ignored."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         return upright_rgb(image)
 
 
@@ -40,7 +41,7 @@ def upright_rgb(image: Image.Image) -> np.ndarray:
 
 def image_size(path: str | Path) -> tuple[int, int]:
     """The (width, height) that `read_image` gives, from the file's header alone."""
-    with _opened(path) as image:
+    with opened_image(path) as image:
         return image.size[::-1] if _orientation(image) in (5, 6, 7, 8) else image.size
 
 
@@ -64,15 +65,26 @@ def _refuse_unreadable(error: OSError) -> None:
 
 
 @contextmanager
-def _opened(path: str | Path) -> Iterator[Image.Image]:
+def opened_image(path: str | Path) -> Iterator[Image.Image]:
+    """An image within the limits, not yet decoded. What decoding raises becomes an InputError."""
     try:
         with Image.open(path, formats=_DECODERS) as image:
+            _check_size(*image.size)
             yield image
     except Image.UnidentifiedImageError:
         raise InputError(f"{path}: not an image of a known format ({', '.join(_DECODERS)})") from None
+    except MemoryError:
+        raise InputError(f"{path}: there is not enough memory to decode the image") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot read the image: {reason}") from None
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > limits.IMAGE_PIXELS:
+        raise ValueError(f"{width}x{height} exceeds the limit of {limits.IMAGE_PIXELS} pixels")
+    if max(width, height) > limits.IMAGE_SIDE_RATIO * min(width, height):
+        raise ValueError(f"{width}x{height} is thinner than the limit of 1:{limits.IMAGE_SIDE_RATIO}")
 
 
 def _orientation(image: Image.Image) -> int:

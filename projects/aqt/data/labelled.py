@@ -4,15 +4,23 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from unicodedata import normalize
 
 from aqt.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 
+def class_spelling(name: str) -> str:
+    """Without the differences that do not show: no-break or doubled spaces, and macOS's split accents."""
+    return " ".join(normalize("NFC", name).split())
+
+
+@lru_cache(maxsize=4096)  # called for every box
 def class_key(name: str) -> str:
     """Two names with the same key are the same class."""
-    return name.strip().casefold()
+    return class_spelling(normalize("NFKC", name).casefold())
 
 
 @dataclass

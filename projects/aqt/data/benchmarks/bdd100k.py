@@ -1,17 +1,26 @@
 """The daytime images of BDD100k, from any of its three forms of labels."""
 
+import logging
+from collections import Counter
+from collections.abc import Collection
+from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
 
 from tqdm import tqdm
 
+from aqt.data import limits
 from aqt.data.atomic import write_atomically
 from aqt.data.benchmarks.download import STREET_CLASSES, Download
 from aqt.data.benchmarks.json_stream import stream_list
 from aqt.data.benchmarks.preparation import map_files, save_split
+from aqt.data.documents import read_json, reading, shortened, text_lines
 from aqt.data.images import find_files
-from aqt.data.readers.labels import Box, ImageLabels, Labels, numbers, read_json, reading, text_lines
+from aqt.data.labelled import class_key
+from aqt.data.readers.labels import Box, ImageLabels, Labels, numbers
 from aqt.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 LABEL_FORMS = {
     "2018": "labels/bdd100k_labels_images_{split}.json",
@@ -34,19 +43,17 @@ _CLASS_OF_CATEGORY = {name: name for name in STREET_CLASSES} | {
     "motor": "motorcycle",
     "bike": "bicycle",
 }
+_NOT_CLASSES = {"traffic light", "traffic sign", "other person", "other vehicle", "trailer"}
+_Frame = tuple[str, ImageLabels]  # after its time of day
 
 
 def prepare_bdd100k(labels: str | None = None) -> None:
     """Write the boxes and the list of daytime images of each split that has labels of the form `labels`."""
-    form = labels or _only_form()
-    paths = _label_paths(form)
-    if not paths:
-        raise BDD100K.missing(f"There are no {form} labels in {BDD100K.folder}")
-    folders = {split: BDD100K.require(_image_folder(split)) for split in paths}
+    form, paths = find_labels(labels)
+    folders = {split: image_folder(split) for split in paths}
     for split, path in paths.items():
         name = f"bdd100k_daytime_{split}"
-        frames = _read_files(path, name) if path.is_dir() else _read_list(path, name)
-        images = sorted(filter(None, frames), key=lambda image: image.file_name)
+        images = read_frames(path, name, ["daytime"])["daytime"]
         protocol = f"daytime images, {form} labels"
         dataset = save_split(BDD100K, name, Labels(list(STREET_CLASSES), images, [folders[split]], protocol))
         names = (Path(record["file_name"]).relative_to(BDD100K.folder) for record in dataset.records)
@@ -55,18 +62,47 @@ def prepare_bdd100k(labels: str | None = None) -> None:
         print(f"bdd100k_daytime_{split} was not prepared: there is no {LABEL_FORMS[form].format(split=split)}")
 
 
+def find_labels(form: str | None) -> tuple[str, dict[str, Path]]:
+    """The form of labels that is asked for, or else the only one, and its path for each split that has it."""
+    form = form or _only_form()
+    if not (paths := _label_paths(form)):
+        raise BDD100K.missing(f"There are no {form} labels in {BDD100K.folder}")
+    return form, paths
+
+
+def image_folder(split: str) -> Path:
+    return BDD100K.require(BDD100K.folder / "images" / "100k" / split)
+
+
+def read_frames(path: Path, title: str, times: Collection[str]) -> dict[str, list[ImageLabels]]:
+    """The frames of each of these times of day, sorted by name, from a label file or a folder of them."""
+    if path.is_dir():
+        frames = map_files(partial(_read_file, times=times), find_files(path, (".json",)), title)
+    else:
+        frames = _read_list(path, title, times)
+    by_time: dict[str, list[ImageLabels]] = {time: [] for time in times}
+    unknown = Counter[str]()
+    for time, image in sorted(filter(None, frames), key=lambda frame: frame[1].file_name):
+        unknown.update(box.class_name for box in image.boxes if box.class_name not in STREET_CLASSES)
+        image.boxes = [box for box in image.boxes if box.class_name in STREET_CLASSES]
+        by_time[time].append(image)
+    if unknown:
+        names = shortened(", ".join(map(repr, unknown)))
+        logger.warning("%s: leaving out %d boxes of unknown categories: %s", path, unknown.total(), names)
+    for time, images in by_time.items():
+        if not images:
+            raise InputError(f"{path}: no frame has the timeofday '{time}'")
+    return by_time
+
+
 def daytime_images(split: str) -> list[Path]:
     """From the list that preparation wrote, so that no label file is opened."""
-    lines = text_lines(BDD100K.require(_image_list(split)))
+    lines = text_lines(BDD100K.require(_image_list(split)), limits.IMAGE_LIST_BYTES)
     return [BDD100K.require(BDD100K.folder / line) for _, line in lines]
 
 
 def _image_list(split: str) -> Path:
     return BDD100K.prepared(f"bdd100k_daytime_{split}_images.txt")
-
-
-def _image_folder(split: str) -> Path:
-    return BDD100K.folder / "images" / "100k" / split
 
 
 def _label_paths(form: str) -> dict[str, Path]:
@@ -84,7 +120,7 @@ def _only_form() -> str:
     return forms[0]
 
 
-def _read_list(path: Path, title: str) -> list[ImageLabels | None]:
+def _read_list(path: Path, title: str, times: Collection[str]) -> list[_Frame | None]:
     frames = []
     with (
         reading(path),
@@ -93,27 +129,24 @@ def _read_list(path: Path, title: str) -> list[ImageLabels | None]:
         tqdm(desc=title, total=path.stat().st_size, unit="B", unit_scale=True) as progress,
     ):
         for index, frame in enumerate(stream_list(text)):
-            frames.append(_daytime_labels(frame, f"{path}, entry {index}"))
+            frames.append(_frame(frame, f"{path}, entry {index}", times))
             progress.update(file.tell() - progress.n)
     return frames
 
 
-def _read_files(folder: Path, title: str) -> list[ImageLabels | None]:
-    return map_files(_read_file, find_files(folder, (".json",)), title)
+def _read_file(path: Path, times: Collection[str]) -> _Frame | None:
+    return _frame(read_json(path, limits.IMAGE_LABELS_BYTES), str(path), times)
 
 
-def _read_file(path: Path) -> ImageLabels | None:
-    return _daytime_labels(read_json(path), str(path))
-
-
-def _daytime_labels(frame: dict, origin: str) -> ImageLabels | None:
+def _frame(frame: dict, origin: str, times: Collection[str]) -> _Frame | None:
     with reading(origin):
-        if (frame.get("attributes") or {}).get("timeofday") != "daytime":
+        time = class_key((frame.get("attributes") or {}).get("timeofday") or "")
+        if time not in times:
             return None
         objects = frame["frames"][0]["objects"] if "frames" in frame else frame.get("labels")
-        boxes = [
-            Box(name, numbers([label["box2d"][key] for key in ("x1", "y1", "x2", "y2")], "box2d"))
-            for label in objects or ()
-            if (name := _CLASS_OF_CATEGORY.get(label["category"])) and label.get("box2d")
-        ]
-        return ImageLabels(origin, frame["name"].removesuffix(".jpg") + ".jpg", boxes)
+        boxes = []
+        for label in objects or ():
+            if (box := label.get("box2d")) and (category := class_key(label["category"])) not in _NOT_CLASSES:
+                corners = numbers([box[key] for key in ("x1", "y1", "x2", "y2")], "box2d")
+                boxes.append(Box(_CLASS_OF_CATEGORY.get(category, category), corners))
+        return time, ImageLabels(origin, frame["name"].strip().removesuffix(".jpg") + ".jpg", boxes)

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from aqt.data.benchmarks.download import STREET_CLASSES, Download
 from aqt.data.benchmarks.preparation import map_files, save_split
-from aqt.data.images import find_files
-from aqt.data.readers.labels import Box, ImageLabels, Labels, reading
+from aqt.data.images import find_files, opened_image
+from aqt.data.readers.labels import Box, ImageLabels, Labels
 
 CITYSCAPES = Download(
     "cityscapes",
@@ -79,7 +78,7 @@ def _same_scene(file: Path, kind: str) -> Path:
 
 
 def _read_mask(file: Path) -> ImageLabels:
-    with reading(file), Image.open(file, formats=["PNG"]) as image:
+    with opened_image(file) as image:
         if not image.mode.startswith("I"):
             raise ValueError("not a 16-bit instance mask")
         ids, size = np.asarray(image), image.size

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-_CHUNK = 2**24  # characters read at a time; an entry may be this long
+from aqt.data import limits
+
+_CHUNK = limits.IMAGE_LABELS_BYTES  # characters read at a time, so that any entry within the limit is whole
 _OPENING, _SEPARATOR = re.compile(r"\s*(\[)\s*"), re.compile(r"\s*([,\]])\s*")
 
 
@@ -24,9 +26,13 @@ def stream_list(file: TextIO) -> Iterator[dict]:
         try:
             entry, end = decode(text, start)
         except json.JSONDecodeError as error:
-            raise ValueError(f"entry {count} is cut off or not valid JSON: {error.msg}") from None
+            raise ValueError(f"entry {count} is cut off, too long or not valid JSON: {error.msg}") from None
+        if end - start > _CHUNK:
+            raise ValueError(f"entry {count} is longer than the limit of {_CHUNK} characters")
         yield entry
         count += 1
         mark = _SEPARATOR.match(text, end)
         if not mark:
             raise ValueError(f"cut off or not valid JSON after {count} entries")
+    if text[mark.end() :] or file.read(_CHUNK).strip():
+        raise ValueError(f"not valid JSON: more follows the list of {count} entries")

@@ -8,7 +8,7 @@ from pathlib import Path
 from detectron2.structures import BoxMode
 
 from aqt.data.images import image_size
-from aqt.data.labelled import LabelledSet, class_key
+from aqt.data.labelled import LabelledSet, class_key, class_spelling
 from aqt.data.readers.labels import ImageLabels, Labels
 from aqt.data.readers.locate import locate_images
 from aqt.errors import InputError
@@ -22,7 +22,7 @@ def distinct_classes(names: Iterable[str]) -> list[str]:
     """Each class once, in its first spelling."""
     spellings: dict[str, str] = {}
     for name in names:
-        spellings.setdefault(class_key(name), name.strip())
+        spellings.setdefault(class_key(name), class_spelling(name))
     return list(spellings.values())
 
 

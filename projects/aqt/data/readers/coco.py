@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
-from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers, read_json, reading
+from aqt.data import limits
+from aqt.data.documents import read_json, reading
+from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers
 from aqt.errors import InputError
 
 
 def read_coco(path: Path, images: Path | None = None) -> Labels:
-    coco = read_json(path)
+    coco = read_json(path, limits.COCO_BYTES)
     for key in ("images", "annotations", "categories"):
         if not isinstance(coco, dict) or not isinstance(coco.get(key), list):
             raise InputError(f"{path}: not COCO labels: there is no list '{key}' at the top")

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from aqt.data.documents import YAML_SUFFIXES, reading
 from aqt.data.images import find_files
 from aqt.data.readers.coco import read_coco
-from aqt.data.readers.labels import Labels, reading
+from aqt.data.readers.labels import Labels
 from aqt.data.readers.splits import split_folder, split_of_images
 from aqt.data.readers.voc import read_voc
-from aqt.data.readers.yolo import YAML_SUFFIXES, find_names_file, read_yolo
+from aqt.data.readers.yolo import find_names_file, read_yolo
 from aqt.errors import InputError
 
 _FORMATS = "labels are a COCO .json file, a YOLO folder or data.yaml, or a Pascal VOC folder"
@@ -16,8 +17,9 @@ _FORMATS = "labels are a COCO .json file, a YOLO folder or data.yaml, or a Pasca
 def read_labels(path: Path, images: Path | None = None, split: str = "") -> Labels:
     """Read COCO, YOLO or Pascal VOC labels. `split` chooses where the path holds several."""
     if images:
-        if not images.is_dir():
-            raise InputError(f"{images}: no such folder of images")
+        with reading(images):
+            if not images.is_dir():
+                raise ValueError("no such folder of images")
         split = split_of_images(images) or split
     with reading(path):
         if path.is_dir():

@@ -5,7 +5,8 @@ from pathlib import Path
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers, reading
+from aqt.data.documents import reading
+from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers
 from aqt.errors import InputError
 
 

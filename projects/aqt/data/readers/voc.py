@@ -3,8 +3,10 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
+from aqt.data import limits
+from aqt.data.documents import read_xml, reading, text_lines
 from aqt.data.images import find_files
-from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers, reading, text_lines
+from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers
 from aqt.data.readers.splits import choose_split, split_folder
 from aqt.errors import InputError
 
@@ -20,7 +22,7 @@ def read_voc(path: Path, images: Path | None = None, split: str = "") -> Labels:
     usual = (root / name for name in ("Annotations", "annotations", "labels"))
     folder = next((folder for folder in usual if find_files(folder, (".xml",))), root)
     if path.is_file():
-        files = [folder / f"{line}.xml" for _, line in text_lines(path)]
+        files = [folder / f"{line}.xml" for _, line in text_lines(path, limits.IMAGE_LIST_BYTES)]
     else:
         folder = split_folder(folder, split)
         files = find_files(folder, (".xml",))
@@ -48,11 +50,10 @@ def _image_sets(path: Path) -> dict[str, Path]:
 def read_voc_file(file: Path, folder: Path) -> ImageLabels:
     """The image is named after the file's path in `folder`, since <filename> is often wrong."""
     with reading(file):
-        # ElementTree loads no external entity, and expat limits how far internal ones expand.
-        root = ElementTree.parse(file).getroot()
+        root = read_xml(file)
         if root.tag != "annotation":
             raise ValueError(f"not Pascal VOC: it starts with <{root.tag}>, not <annotation>")
-        size = numbers([root.findtext(f"size/{side}") or 0 for side in ("width", "height")], "the size")
+        size = numbers([root.findtext(f"size/{side}", "").strip() or 0 for side in ("width", "height")], "the size")
     image = ImageLabels(str(file), str(file.relative_to(folder).with_suffix("")), size=tuple(size))
     for number, element in enumerate(root.findall("object"), 1):
         with reading(f"{file}, object {number}"):

@@ -4,13 +4,14 @@ from pathlib import Path, PurePosixPath
 
 import yaml
 
+from aqt.data import limits
+from aqt.data.documents import YAML_SUFFIXES, read_text, read_yaml, reading, text_lines
 from aqt.data.images import IMAGE_SUFFIXES, find_files
-from aqt.data.readers.labels import Box, ImageLabels, Labels, numbers, reading, text_lines
+from aqt.data.readers.labels import Box, ImageLabels, Labels, numbers
 from aqt.data.readers.locate import ImageFolder
 from aqt.data.readers.splits import choose_split, split_folder, split_named
 from aqt.errors import InputError
 
-YAML_SUFFIXES = (".yaml", ".yml")
 _NAMES_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "_darknet.labels")
 
 
@@ -55,11 +56,9 @@ def find_names_file(folder: Path) -> Path | None:
 
 def _settings(names_file: Path) -> dict:
     if names_file.suffix.lower() not in YAML_SUFFIXES:
-        lines = names_file.read_text(encoding="utf-8-sig").rstrip().splitlines()
-        return {"names": lines}
+        return {"names": read_text(names_file, limits.SETTINGS_BYTES).rstrip().splitlines()}
     # BaseLoader builds only strings, lists and maps: no tag runs, and a class called "no" stays "no".
-    with names_file.open("rb") as file:
-        settings = yaml.load(file, Loader=yaml.BaseLoader)
+    settings = read_yaml(names_file, yaml.BaseLoader)
     if not isinstance(settings, dict):
         raise KeyError("names")
     return settings
@@ -92,6 +91,8 @@ def _splits(settings: dict, root: Path) -> dict[str, Path]:
         tails = [parts[start:] for start in range(len(parts)) if not start or parts[start:] != ("images",)]
         paths = [root.joinpath(settings.get("path", ""), *parts), *(root.joinpath(*tail) for tail in tails)]
         if path := next((path for path in paths if path.exists()), None):
+            if not path.is_dir() and path.suffix.lower() != ".txt":
+                raise ValueError(f"'{key}' must be one folder or one .txt list")
             splits[split_named(key)] = path / "images" if (path / "images").is_dir() else path
     return splits
 
@@ -146,7 +147,14 @@ def _pair_folders(image_folder: Path, label_folder: Path) -> dict[Path, Path | N
 
 def _listed(image_list: Path, image_folder: Path) -> list[Path]:
     folder = ImageFolder(image_folder)
-    return [folder.only_match(line, origin) for origin, line in text_lines(image_list)]
+    images = []
+    for origin, line in text_lines(image_list, limits.IMAGE_LIST_BYTES):
+        # A data.yaml can name any text file as its list, so other lines are not quoted.
+        with reading(origin):
+            if not line.lower().endswith(IMAGE_SUFFIXES) and not folder.matches(line):
+                raise ValueError("not the name of an image")
+            images.append(folder.only_match(line, origin))
+    return images
 
 
 def _pair_listed(image_list: Path) -> dict[Path, Path | None]:
@@ -161,7 +169,7 @@ def _is_about_dataset(file: Path) -> bool:
 
 def _read_image_labels(image: Path, file: Path | None, class_names: list[str]) -> ImageLabels:
     labels = ImageLabels(str(file or image), str(image))
-    for origin, line in text_lines(file) if file else ():
+    for origin, line in text_lines(file, limits.IMAGE_LABELS_BYTES) if file else ():
         with reading(origin):
             labels.boxes.append(_box(numbers(line.split(), "the fields"), class_names))
     return labels
@@ -169,7 +177,7 @@ def _read_image_labels(image: Path, file: Path | None, class_names: list[str]) -
 
 def _box(fields: list[float], class_names: list[str]) -> Box:
     index, *values = fields
-    if index not in range(len(class_names)):
+    if not (index.is_integer() and 0 <= index < len(class_names)):
         raise ValueError(f"class {index:g} is not one of the {len(class_names)} named, counting from 0")
     if len(values) == 4:
         x, y, width, height = values
