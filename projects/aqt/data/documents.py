@@ -17,6 +17,7 @@ from aqt.data import limits
 from aqt.errors import InputError
 
 YAML_SUFFIXES = (".yaml", ".yml")
+_MALFORMED = ValueError, LookupError, TypeError, AttributeError, OSError, RecursionError, MemoryError, expat.ExpatError
 _TOO_DEEP = f"nested too deeply; the limit is {limits.NESTING} levels"
 
 
@@ -34,24 +35,29 @@ def reading(origin: object) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except KeyError as error:
-        raise InputError(f"{origin}: {error} is missing") from None
-    except OSError as error:
-        raise InputError(f"{origin}: {error.strerror or error}") from None
-    except UnicodeError:
-        raise InputError(f"{origin}: not UTF-8 text; save it as UTF-8") from None
-    except json.JSONDecodeError as error:
-        raise InputError(f"{origin}: cut off or not valid JSON: {error}") from None
-    except expat.ExpatError as error:
-        raise InputError(f"{origin}: cut off or not valid XML: {error}") from None
-    except RecursionError:
-        raise InputError(f"{origin}: nested too deeply") from None
-    except MemoryError:
-        raise InputError(f"{origin}: there is not enough memory to read it") from None
-    except (TypeError, AttributeError) as error:
-        raise InputError(f"{origin}: a value of the wrong type ({error})") from None
-    except (ValueError, LookupError) as error:
-        raise InputError(f"{origin}: {shortened(error)}") from None
+    except _MALFORMED as error:
+        raise InputError(f"{shortened(origin, 600)}: {shortened(_problem(error))}") from None
+
+
+def _problem(error: Exception) -> str:
+    match error:
+        case KeyError():
+            return f"{error} is missing"
+        case OSError():
+            return error.strerror or str(error)
+        case UnicodeError():
+            return "not UTF-8 text; save it as UTF-8"
+        case json.JSONDecodeError():
+            return f"cut off or not valid JSON: {error}"
+        case expat.ExpatError():
+            return f"cut off or not valid XML: {error}"
+        case RecursionError():
+            return "nested too deeply"
+        case MemoryError():
+            return "there is not enough memory to read it"
+        case TypeError() | AttributeError():
+            return f"a value of the wrong type ({error})"
+    return str(error)
 
 
 def user_path(text: str | os.PathLike) -> Path:

@@ -1,10 +1,11 @@
 """COCO JSON."""
 
+import math
 from pathlib import Path
 
 from aqt.data import limits
-from aqt.data.documents import read_json, reading
-from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers
+from aqt.data.documents import read_json, reading, shortened
+from aqt.data.readers.labels import Box, ImageLabels, Labels, checked_name, flag, numbers
 from aqt.errors import InputError
 
 
@@ -17,9 +18,7 @@ def read_coco(path: Path, images: Path | None = None) -> Labels:
     names: dict[str, str] = {}
     for index, category in enumerate(coco["categories"]):
         with reading(f"{path}, categories[{index}]"):
-            if category["name"] is None or not str(category["name"]).strip():
-                raise ValueError("the name is empty")
-            names[_new_id(category, names)] = str(category["name"])
+            names[_new_id(category, names)] = checked_name(category["name"])
 
     by_id: dict[str, ImageLabels] = {}
     for index, image in enumerate(coco["images"]):
@@ -43,12 +42,12 @@ def read_coco(path: Path, images: Path | None = None) -> Labels:
     info = coco.get("info")
     protocol = info.get("protocol") if isinstance(info, dict) else None
     folders = [images] if images else _usual_image_folders(path.absolute())
-    return Labels(class_names, list(by_id.values()), folders, str(protocol or "COCO labels"))
+    return Labels(class_names, list(by_id.values()), folders, shortened(protocol or "COCO labels"))
 
 
 def _id(value: object) -> str:
     """Exports mix 7, 7.0 and "7"."""
-    if not isinstance(value, int | float | str):
+    if type(value) not in (int, str) and not (isinstance(value, float) and math.isfinite(value)):
         raise ValueError(f"an id must be a number or a string, not {value!r:.80}")
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 

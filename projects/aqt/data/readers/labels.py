@@ -43,6 +43,13 @@ def numbers(values: Iterable[Any], what: str) -> list[float]:
     raise ValueError(f"{what} must be finite numbers, not {values!r:.80}")
 
 
+def checked_name(value: object) -> str:
+    """A class's name, which will be printed and saved."""
+    if not isinstance(value, str | int | float) or not str(value).strip():
+        raise ValueError(f"a class name is empty or not text: {value!r:.80}")
+    return str(value).encode().decode()  # an escape can spell half of a surrogate pair
+
+
 def flag(value: object, what: str) -> bool:
     """A yes-or-no field; absent means no."""
     spelling = str(value).strip().lower()

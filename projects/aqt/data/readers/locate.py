@@ -1,11 +1,13 @@
 """Finding the image file that a label means."""
 
+import os
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
 from urllib.parse import unquote
 
+from aqt.data.documents import shortened
 from aqt.data.images import IMAGE_SUFFIXES, find_files
 from aqt.data.readers.labels import ImageLabels, Labels
 from aqt.errors import InputError
@@ -20,7 +22,8 @@ class ImageFolder:
     def matches(self, file_name: str) -> list[Path]:
         """The files that fit the name best. More than one means that it is ambiguous."""
         name = PurePosixPath(file_name.replace("\\", "/"))
-        if not name.is_absolute() and (self.path / name).is_file():
+        # Path.is_file raises at a name that is too long for the file system.
+        if not name.is_absolute() and os.path.isfile(self.path / name):  # noqa: PTH113
             return [self.path / name]
         files = self._by_stem.get(_stem(name)) or self._by_stem.get(_stem(PurePosixPath(unquote(name.name))))
         fits = {
@@ -37,9 +40,11 @@ class ImageFolder:
     def only_match(self, file_name: str, origin: str) -> Path:
         files = self.matches(file_name)
         if not files:
-            raise InputError(f"{origin}: the image {file_name} is not in {self.path}")
+            raise InputError(f"{origin}: the image {shortened(file_name)} is not in {self.path}")
         if len(files) > 1:
-            raise InputError(f"{origin}: {file_name} could be {files[0]} or {files[1]}; give a narrower folder")
+            raise InputError(
+                f"{origin}: {shortened(file_name)} could be {files[0]} or {files[1]}; give a narrower folder"
+            )
         return files[0]
 
     @cached_property
@@ -60,7 +65,7 @@ def locate_images(labels: Labels) -> list[Path]:
     if folder is None:
         searched = " or ".join(str(f.path) for f in folders) or labels.image_folders[0]
         raise InputError(
-            f"{first.origin}: neither {first.file_name} nor any other image is in {searched}; "
+            f"{first.origin}: neither {shortened(first.file_name)} nor any other image is in {searched}; "
             "give the folder of the images"
         )
     files = [folder.only_match(image.file_name, image.origin) for image in labels.images]

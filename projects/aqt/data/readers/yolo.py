@@ -7,7 +7,7 @@ import yaml
 from aqt.data import limits
 from aqt.data.documents import YAML_SUFFIXES, read_text, read_yaml, reading, text_lines
 from aqt.data.images import IMAGE_SUFFIXES, find_files
-from aqt.data.readers.labels import Box, ImageLabels, Labels, numbers
+from aqt.data.readers.labels import Box, ImageLabels, Labels, checked_name, numbers
 from aqt.data.readers.locate import ImageFolder
 from aqt.data.readers.splits import choose_split, split_folder, split_named
 from aqt.errors import InputError
@@ -72,9 +72,9 @@ def _class_names(settings: dict) -> list[str]:
         if set(names) != set(map(str, range(len(names)))):
             raise ValueError(f"the keys of 'names' must be the numbers 0 to {len(names) - 1}")
         names = [names[str(index)] for index in range(len(names))]
-    if not isinstance(names, list) or not all(isinstance(name, str) and name.strip() for name in names):
-        raise ValueError("the class names must be a list, or a map from 0, 1, ..., with no name empty")
-    return names
+    if not isinstance(names, list):
+        raise ValueError("the class names must be a list, or a map from 0, 1, ...")
+    return [checked_name(name) for name in names]
 
 
 def _splits(settings: dict, root: Path) -> dict[str, Path]:
