@@ -16,6 +16,8 @@ from aqt.layers.features import Features
 class Alignment(nn.Module):
     """Classifies an image's domain from what `describe` gathers behind a gradient reversal."""
 
+    accuracy: Tensor  # the share of right answers in the last call
+
     def __init__(self, *, width: int, weight: float, gamma: float = 0.0) -> None:
         """
         Args:
@@ -39,6 +41,7 @@ class Alignment(nn.Module):
         logits = self.classifier(self.describe(features))
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
         wrongness = torch.where(is_target[:, None, None], -logits, logits)
+        self.accuracy = (wrongness < 0).float().mean()
         loss = F.softplus(wrongness)
         if self.gamma:
             loss = loss * (self.gamma * F.logsigmoid(wrongness)).exp()

@@ -3,8 +3,8 @@
 import argparse
 import os
 import pickle
-import re
 from collections import OrderedDict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,9 @@ from detectron2.utils.file_io import PathManager
 from fvcore.common.checkpoint import Checkpointer as BaseCheckpointer
 from torch import nn
 
+from aqt.checkpoint import layouts
+from aqt.checkpoint.from_transformers import imported
+from aqt.checkpoint.location import locate
 from aqt.data.atomic import replacing
 from aqt.errors import InputError
 
@@ -23,31 +26,9 @@ FORMAT_VERSION = 1
 _SETTINGS_TYPES: list[Any] = [argparse.Namespace, (OrderedDict, "yacs.config.CfgNode")]
 
 
-def _download(repository: str) -> Path:
-    from huggingface_hub import errors, hf_hub_download  # slow to import, and seldom needed
-
-    try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
-    except (OSError, errors.HfHubHTTPError, errors.EntryNotFoundError, errors.HFValidationError) as error:
-        raise InputError(
-            f"{repository} is no file here, and neither the Hugging Face hub nor its cache has such a model "
-            f"({type(error).__name__}). Without a network, set MODEL.WEIGHTS to a local file."
-        ) from None
-
-
-def _locate(weights: str) -> Path:
-    path = Path(weights).expanduser()
-    if path.is_file():
-        return path
-    is_file_name = path.suffix in (".pth", ".pt", ".pkl", ".bin", ".safetensors") or path.exists()
-    if is_file_name or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", weights):
-        raise InputError(f"There is no weights file {weights}.")
-    return _download(weights)
-
-
 def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
-    """Read a file, or a model of the Hugging Face hub. The result holds the tensors under "model"."""
-    path = _locate(os.fspath(weights))
+    """Read a file, a folder that transformers saved, or a model of the Hugging Face hub. The result holds the tensors under "model"."""
+    path = locate(os.fspath(weights))
     try:
         with torch.serialization.safe_globals(_SETTINGS_TYPES):
             is_safetensors = path.suffix == ".safetensors"
@@ -73,6 +54,8 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
         raise InputError(f"{path} holds no model's weights.")
     if checkpoint.get("aqt_format", FORMAT_VERSION) > FORMAT_VERSION:
         raise InputError(f"{path} has format {checkpoint['aqt_format']}, which needs a newer release of aqt.")
+    if layouts.is_transformers(tensors):
+        return {"aqt_format": FORMAT_VERSION} | imported(tensors, os.fspath(weights))
     # DistributedDataParallel adds this prefix.
     return checkpoint | {"model": {key.removeprefix("module."): value for key, value in tensors.items()}}
 
@@ -80,10 +63,19 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
 class Checkpointer(BaseCheckpointer):
     """Detectron2's checkpointer, but a file is whole or absent, and describes its model."""
 
-    def __init__(self, model: nn.Module, save_dir: str, *, description: dict[str, Any], **kwargs: Any) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        save_dir: str,
+        *,
+        description: dict[str, Any],
+        delivered: Callable[[], nn.Module],
+        **kwargs: Any,
+    ) -> None:
+        """The weights of `delivered()`, such as a teacher's, take the place of the model's."""
         super().__init__(model, save_dir, **kwargs)
         self.path_manager = PathManager
-        self.description = description
+        self.description, self.delivered = description, delivered
 
     def save(self, name: str, **extra: Any) -> None:
         if not self.save_to_disk:
@@ -91,7 +83,7 @@ class Checkpointer(BaseCheckpointer):
         content = {
             "aqt_format": FORMAT_VERSION,
             **self.description,
-            "model": self.model.state_dict(),
+            "model": self.model.state_dict() | self.delivered().state_dict(),
             **extra,
         }
         content |= {key: part.state_dict() for key, part in self.checkpointables.items()}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 Rules = Sequence[tuple[str, str]]
@@ -50,11 +51,58 @@ _RELEASE: Rules = (
 )
 _RELEASE_BACKBONE = "backbone.0.body."
 
+# transformers' own ResNet to timm's.
+_TRANSFORMERS_RESNET: Rules = (
+    (r"^embedder\.embedder\.", "layer.0."),
+    *((rf"^encoder\.stages\.{stage}\.layers\.", f"layer{stage + 1}.") for stage in range(4)),
+    *((rf"\blayer\.{index}\.convolution\.", f"conv{index + 1}.") for index in range(3)),
+    *((rf"\blayer\.{index}\.normalization\.", f"bn{index + 1}.") for index in range(3)),
+    (r"\.shortcut\.convolution\.", ".downsample.0."),
+    (r"\.shortcut\.normalization\.", ".downsample.1."),
+)
+_TRANSFORMERS_BACKBONE = r"^model\.backbone\.(conv_encoder\.)?model\."
+# What transformers' two detectors share. Files of its releases 4 and 5 differ a little.
+_TRANSFORMERS: Rules = (
+    (r"^model\.", ""),
+    (r"^(\w+coder)\.layers\.", r"\1."),
+    (r"\.(mlp\.)?fc1\.", ".ffn.expand."),
+    (r"\.(mlp\.)?fc2\.", ".ffn.contract."),
+    (r"\.final_layer_norm\.", ".ffn.norm."),
+    (r"\.o_proj\.", ".out_proj."),
+    (r"\.self_attn", ".self_attention"),
+    (r"\.encoder_attn", ".cross_attention"),
+)
+_TRANSFORMERS_DETR: Rules = (
+    *_TRANSFORMERS,
+    *((rf"\.{short}_proj\.", f".{name}.") for short, name in (("q", "query"), ("k", "key"), ("v", "value"))),
+    (r"\.out_proj\.", ".output."),
+    (r"_layer_norm\.", ".norm."),
+    (r"^input_projection\.", "neck."),
+    (r"^query_position_embeddings\.weight$", "query_position"),
+    (r"^decoder\.layernorm\.", "norm."),
+    (r"^class_labels_classifier\.", "heads.classifier."),
+    (r"^bbox_predictor\.", "heads.box."),
+)
+# What is left after these has the release's names.
+_TRANSFORMERS_DEFORMABLE: Rules = (
+    *_TRANSFORMERS,
+    (r"^(encoder\.\d+)\.self_attention", r"\1.attention"),
+    (r"_layer_norm\.", "_norm."),
+    (r"^query_position_embeddings\.", "query_embed."),
+    (r"^decoder\.(class|bbox)_embed\.", r"\1_embed."),
+    *_RELEASE,
+)
+
 
 def _rename(key: str, rules: Rules) -> str:
     for pattern, replacement in rules:
         key = re.sub(pattern, replacement, key)
     return key
+
+
+def _under_detector(decoder_layers: int) -> Rules:
+    """Others keep the proposals' heads as one more pair after the decoder's."""
+    return (rf"^heads\.{decoder_layers}\.", "queries.heads."), (r"^(?!adapters\.)", "detector.")
 
 
 def is_resnet(weights: dict[str, Tensor]) -> bool:
@@ -75,7 +123,7 @@ def from_release(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     # The release lists tied modules under every name. Only with box refinement does its decoder hold the heads.
     refines = "transformer.decoder.bbox_embed.0.layers.0.weight" in weights
     decoder_layers = len({key.split(".")[3] for key in weights if key.startswith("transformer.decoder.layers.")})
-    rules = (*_RELEASE, (rf"^heads\.{decoder_layers}\.", "queries.heads."), (r"^(?!adapters\.)", "detector."))
+    rules = (*_RELEASE, *_under_detector(decoder_layers))
     tied = r"transformer\.decoder\.\w+_embed\." if refines else r"(class|bbox)_embed\.[1-9]"
     renamed = {}
     for key, value in weights.items():
@@ -83,4 +131,28 @@ def from_release(weights: dict[str, Tensor]) -> dict[str, Tensor]:
             renamed["detector.backbone." + _rename(key.removeprefix(_RELEASE_BACKBONE), _RESNET)] = value
         elif not re.match(tied, key):
             renamed[_rename(key, rules)] = value
+    return renamed
+
+
+def is_transformers(weights: dict[str, Tensor]) -> bool:
+    return any(re.match(_TRANSFORMERS_BACKBONE, key) for key in weights)
+
+
+def from_transformers(weights: dict[str, Tensor], decoder_layers: int, refines: bool) -> dict[str, Tensor]:
+    """transformers' DETR or Deformable DETR under our names."""
+    deformable = "model.level_embed" in weights
+    rules = (*(_TRANSFORMERS_DEFORMABLE if deformable else _TRANSFORMERS_DETR), *_under_detector(decoder_layers))
+    backbone_rules = ((_TRANSFORMERS_BACKBONE, ""), *_TRANSFORMERS_RESNET, *_RESNET, ("^", "detector.backbone."))
+    renamed = {
+        _rename(key, backbone_rules if re.match(_TRANSFORMERS_BACKBONE, key) else rules): value
+        for key, value in weights.items()
+        if refines or not re.match(r"(class|bbox)_embed\.[1-9]", key)
+    }
+    if refines:  # Of heads that share their weights, only the first is saved.
+        for key in [key for key in renamed if key.startswith("detector.heads.0.")]:
+            for layer in range(1, decoder_layers):
+                renamed.setdefault(key.replace(".0.", f".{layer}.", 1), renamed[key])
+    for key in [key for key in renamed if ".q_proj." in key]:  # PyTorch's attention joins the three maps.
+        parts = [renamed.pop(key.replace(".q_proj.", f".{name}_proj.")) for name in "qkv"]
+        renamed[key.replace(".q_proj.", ".in_proj_")] = torch.cat(parts)
     return renamed

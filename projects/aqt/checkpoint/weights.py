@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from aqt.checkpoint import layouts
@@ -15,12 +16,12 @@ from aqt.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_CLASSIFIER = re.compile(r"detector\.heads\.\d+\.classifier\.")
+_CLASSIFIER = re.compile(r"detector\.heads\.(\d+\.)?classifier\.")
 _PROPOSAL_CLASSIFIER = "detector.queries.heads.classifier."
 
 
 def load_weights(model: Any, weights: str | os.PathLike, class_names: Sequence[str] = ()) -> None:
-    """Load an aqt checkpoint, one of the AQT authors', or an ImageNet backbone.
+    """Load an aqt checkpoint, one of the AQT authors', a detector of transformers, or an ImageNet backbone.
 
     An adapter that only one side has is skipped. Any other key or shape that does not fit raises an
     `InputError` that names it, and leaves the model as it was.
@@ -52,10 +53,13 @@ def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_
         for side in (given, expected)
     )
     saved_names = list(checkpoint.get("class_names") or class_names)
-    rows = _class_rows(saved_names, model, origin) if module is model and saved_names else None
+    if module is model:
+        _check_same_detector(given, expected, origin)
+    if module is model and saved_names:
+        rows = _class_rows(saved_names, model, origin, any_classes=checkpoint.get("pretrained", False))
+        given = {key: _for_classes(key, given, expected, rows, len(saved_names)) for key in given}
     _check_fit(given, expected, origin)
-    if rows is not None:
-        given = {key: value[rows] if _CLASSIFIER.match(key) else value for key, value in given.items()}
+    if module is model:
         model.class_names = model.class_names or saved_names
     module.load_state_dict(given, strict=False)
     logger.info("Loaded %s from %s", "the model" if module is model else "the backbone", origin)
@@ -89,16 +93,42 @@ def _without_unused_logit(weights: dict[str, Tensor], num_classes: int) -> dict[
     return trimmed
 
 
-def _class_rows(saved_names: list[str], model: Any, origin: str) -> list[int]:
-    """For each class of the model, its row in the file."""
+def _class_rows(saved_names: list[str], model: Any, origin: str, any_classes: bool) -> list[int | None]:
+    """For each class of the model, its row in the file. With `any_classes`, one that the file lacks has None."""
     saved = [class_key(name) for name in saved_names]
     wanted = [class_key(name) for name in model.class_names] or saved
-    if sorted(saved) != sorted(wanted) or len(saved) != model.detector.num_classes:
+    if len(wanted) != model.detector.num_classes or not (any_classes or sorted(saved) == sorted(wanted)):
         raise InputError(
             f"{origin} is for the classes {', '.join(saved_names)}, "
             f"but the model has {', '.join(model.class_names) or model.detector.num_classes}."
         )
-    return [saved.index(name) for name in wanted]
+    if wanted == saved:  # also where a name such as N/A stands twice
+        return list(range(len(saved)))
+    if new := [name for name in model.class_names if class_key(name) not in saved]:
+        logger.info("%s does not know these classes, which start untrained: %s", origin, ", ".join(new))
+    return [saved.index(name) if name in saved else None for name in wanted]
+
+
+def _for_classes(
+    key: str, given: dict[str, Tensor], expected: dict[str, Tensor], rows: list[int | None], saved_classes: int
+) -> Tensor:
+    """`given[key]`, with a classifier's rows in the model's order. One that does not fit stays as it is."""
+    saved, own = given[key], expected.get(key)
+    if own is None or not (_CLASSIFIER.match(key) or key.startswith(_PROPOSAL_CLASSIFIER)):
+        return saved
+    if saved.shape != (len(own) - len(rows) + saved_classes, *own.shape[1:]):
+        return saved
+    if key.startswith(_PROPOSAL_CLASSIFIER):  # Row 0 is the objectness, and the others mean nothing.
+        return torch.cat((saved[: len(own)], own[len(saved) :].to(saved)))
+    classes = [own[index].to(saved) if row is None else saved[row] for index, row in enumerate(rows)]
+    return torch.stack([*classes, *saved[saved_classes:]])  # DETR's no-object row follows the classes.
+
+
+def _check_same_detector(given: dict[str, Tensor], expected: dict[str, Tensor], origin: str) -> None:
+    theirs, ours = ("DETR" if "detector.query_position" in side else "Deformable DETR" for side in (given, expected))
+    if theirs != ours:
+        recipe = "detr/aqt.yaml" if theirs == "DETR" else "foggy/aqt.yaml"
+        raise InputError(f"{origin} holds a {theirs}, but the recipe builds a {ours}. Start from one such as {recipe}.")
 
 
 def _check_fit(given: dict[str, Tensor], expected: dict[str, Tensor], origin: str) -> None:

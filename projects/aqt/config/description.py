@@ -6,17 +6,19 @@ from typing import Any
 from omegaconf import DictConfig
 
 from aqt.data.augmentation import Mapper, resize
-from aqt.detectors import DeformableDETR
+from aqt.detectors import DETR, DeformableDETR
 from aqt.errors import InputError
-from aqt.losses import SetLoss
+from aqt.losses import SetLoss, SoftmaxSetLoss
 from aqt.meta_arch import AdaptiveDetector, registered_backbone
 
 # All that a checkpoint can call. Saved files hold these names and their arguments' names: keep both.
 _PARTS: dict[str, Callable] = {
     "AdaptiveDetector": AdaptiveDetector,
     "DeformableDETR": DeformableDETR,
+    "DETR": DETR,
     "registered_backbone": registered_backbone,
     "SetLoss": SetLoss,
+    "SoftmaxSetLoss": SoftmaxSetLoss,
     "Mapper": Mapper,
     "resize": resize,
 }

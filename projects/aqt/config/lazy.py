@@ -1,6 +1,7 @@
 """Turns a YAML config into a LazyConfig tree, so that both kinds of recipe feed one trainer."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from detectron2.config import CfgNode, get_cfg, instantiate
@@ -20,12 +21,19 @@ from aqt.data.loaders import (
     source_records,
     target_records,
 )
-from aqt.detectors import DeformableDETR
-from aqt.losses import SetLoss
-from aqt.meta_arch import AdaptiveDetector, registered_backbone
+from aqt.data.views import StrongViews
+from aqt.detectors import DETR, DeformableDETR
+from aqt.errors import InputError
+from aqt.losses import SetLoss, SoftmaxSetLoss
+from aqt.meta_arch import AdaptiveDetector, Teacher, registered_backbone
 from aqt.solver import StepSchedule, build_optimizer
 
 SECTIONS = ("model", "dataloader", "optimizer", "lr_multiplier", "train")
+# Each detector, and its loss. They take their arguments from MODEL.DETECTOR and MODEL.LOSS.
+DETECTORS: dict[str, tuple[Callable, Callable]] = {
+    "DeformableDETR": (DeformableDETR, SetLoss),
+    "DETR": (DETR, SoftmaxSetLoss),
+}
 _DETECTRON2_SECTIONS = set(get_cfg().MODEL)
 
 
@@ -57,6 +65,8 @@ def to_lazy(cfg: CfgNode) -> DictConfig:
             "seed": cfg.SEED,
             "max_iter": solver.MAX_ITER,
             "burn_in": solver.BURN_IN,
+            "views": L(StrongViews)(**_arguments(StrongViews, cfg.INPUT.STRONG)),
+            "teacher": L(Teacher)(**_arguments(Teacher, cfg.MODEL.TEACHER)),
             "images_per_pass": solver.IMS_PER_PASS,
             "clip_norm": solver.CLIP_GRADIENTS.CLIP_VALUE if solver.CLIP_GRADIENTS.ENABLED else 0.0,
             "precision": solver.AMP.DTYPE if solver.AMP.ENABLED else "float32",
@@ -87,7 +97,7 @@ def AQT(cfg: CfgNode) -> nn.Module:
 def is_backbone_key(key: str) -> bool:
     """Whether a backbone may read `key`: Detectron2's do, or it is in a section that another project added."""
     root, section, *rest = (*key.split("."), "")
-    if root != "MODEL" or len(rest) < 2 or section in ("DETECTOR", "LOSS", "ADAPTATION"):
+    if root != "MODEL" or len(rest) < 2 or section in ("DETECTOR", "LOSS", "ADAPTATION", "TEACHER"):
         return False
     return section in ("BACKBONE", "RESNETS", "FPN") or section not in _DETECTRON2_SECTIONS
 
@@ -96,11 +106,15 @@ def _literals(texts: Sequence[str]) -> list[str]:
     return [literal(text) for text in texts]
 
 
-def _lower(node: CfgNode) -> dict[str, Any]:
-    return {name.lower(): value for name, value in node.items()}
+def _arguments(part: Callable, section: CfgNode) -> dict[str, Any]:
+    """Those of a section's keys that `part` takes."""
+    return {name: section[name.upper()] for name in inspect.signature(part).parameters if name.upper() in section}
 
 
 def _model(cfg: CfgNode) -> DictConfig:
+    if cfg.MODEL.DETECTOR.NAME not in DETECTORS:
+        raise InputError(f"MODEL.DETECTOR.NAME is {cfg.MODEL.DETECTOR.NAME!r}. Use one of: {', '.join(DETECTORS)}.")
+    detector, loss = DETECTORS[cfg.MODEL.DETECTOR.NAME]
     backbone_keys = nest({key: value for key, value in flatten(cfg).items() if is_backbone_key(key)})["MODEL"]
     backbone = L(registered_backbone)(**backbone_keys)
     settings = cfg.MODEL.ADAPTATION
@@ -113,8 +127,8 @@ def _model(cfg: CfgNode) -> DictConfig:
     }
     encoder_query = {**query, "layers": "${...detector.encoder_layers}"}
     return L(AdaptiveDetector)(
-        detector=L(DeformableDETR)(backbone=backbone, **_lower(cfg.MODEL.DETECTOR)),
-        loss=L(SetLoss)(**_lower(cfg.MODEL.LOSS)),
+        detector=L(detector)(backbone=backbone, **_arguments(detector, cfg.MODEL.DETECTOR)),
+        loss=L(loss)(**_arguments(loss, cfg.MODEL.LOSS)),
         adapters={
             "space": L(adaptation.SpaceAlignment)(weight=settings.SPACE_WEIGHT, **encoder_query),
             "channel": L(adaptation.ChannelAlignment)(
@@ -129,6 +143,7 @@ def _model(cfg: CfgNode) -> DictConfig:
         pixel_mean=list(cfg.MODEL.PIXEL_MEAN),
         pixel_std=list(cfg.MODEL.PIXEL_STD),
         detections_per_image=cfg.TEST.DETECTIONS_PER_IMAGE,
+        pseudo_label_weight=cfg.MODEL.TEACHER.LABEL_WEIGHT,
     )
 
 

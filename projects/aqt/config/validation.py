@@ -13,7 +13,7 @@ from aqt.config.keys import flatten, unknown_key
 from aqt.config.lazy import SECTIONS, is_backbone_key, to_lazy
 from aqt.errors import InputError
 
-_COUNT, _AMOUNT, _SHARE = (1, math.inf), (0, math.inf), (0, 1)
+_COUNT, _AMOUNT, _SHARE, _CHANCE = (1, math.inf), (0, math.inf), (0, 1), (0, math.nextafter(1, 2))
 _DETECTOR_COUNTS = ("width", "heads", "encoder_layers", "decoder_layers", "ffn_width", "levels", "points", "queries")
 # LazyConfig key: YAML key, and the least value and the first one that is too large.
 _RANGES = {
@@ -26,6 +26,14 @@ _RANGES = {
     "model.detector.num_classes": ("MODEL.DETECTOR.NUM_CLASSES", _AMOUNT),
     "model.adapters.channel.pooled_side": ("MODEL.ADAPTATION.POOLED_SIDE", _COUNT),
     "model.detections_per_image": ("TEST.DETECTIONS_PER_IMAGE", _COUNT),
+    "model.pseudo_label_weight": ("MODEL.TEACHER.LABEL_WEIGHT", _AMOUNT),
+    "train.teacher.average_span": ("MODEL.TEACHER.AVERAGE_SPAN", _SHARE),
+    "train.teacher.precision": ("MODEL.TEACHER.PRECISION", _SHARE),
+    "train.teacher.doubt_precision": ("MODEL.TEACHER.DOUBT_PRECISION", _SHARE),
+    "train.teacher.max_labels": ("MODEL.TEACHER.MAX_LABELS", _AMOUNT),
+    "train.views.restyle": ("INPUT.STRONG.RESTYLE", _CHANCE),
+    "train.views.colour": ("INPUT.STRONG.COLOUR", _CHANCE),
+    "train.views.mask": ("INPUT.STRONG.MASK", _SHARE),
     "dataloader.train.total_batch_size": ("SOLVER.IMS_PER_BATCH", _COUNT),
     "dataloader.train.workers": ("DATALOADER.NUM_WORKERS", _AMOUNT),
     "optimizer.lr": ("SOLVER.BASE_LR", _AMOUNT),
@@ -50,7 +58,7 @@ def check_ranges(tree: DictConfig) -> None:
     for key, (yaml_key, (least, limit)) in _RANGES.items():
         value = OmegaConf.select(tree, key, default=least)
         if not (isinstance(value, int | float) and least <= value < limit):
-            below = f" and below {limit}" if limit < math.inf else ""
+            below = {math.inf: "", _CHANCE[1]: " and at most 1"}.get(limit, f" and below {limit}")
             raise InputError(f"{yaml_key} ({key} in a LazyConfig) must be {least} or more{below}, not {value!r}.")
 
 
@@ -65,7 +73,11 @@ def check_yaml(cfg: CfgNode) -> None:
     for key in changed_keys(cfg):
         if key in known and key not in DEFAULTS and key != "MODEL.DEVICE" and not is_backbone_key(key):
             raise InputError(f"{key} is a Detectron2 key that aqt does not use. See docs/configuration.md.")
-    values = flatten(cfg)
+    values, model = flatten(cfg), to_lazy(cfg).model
+    for key in changed_keys(cfg):
+        section, _, name = key.lower().removeprefix("model.").partition(".")
+        if section in ("detector", "loss") and name not in (*model[section], "name"):
+            raise InputError(f"{key} is {values[key]!r}, but {cfg.MODEL.DETECTOR.NAME} has no such setting.")
     for key, choices in _CHOICES.items():
         if values[key] not in choices:
             raise InputError(f"{key} is {values[key]!r}. Use one of: {', '.join(choices)}.")

@@ -33,3 +33,18 @@ class Heads(nn.Module):
             tokens = tokens.to(self.classifier.weight.dtype)
             box_logits = self.box(tokens) + F.pad(reference_logits, (0, 4 - reference_logits.shape[-1]))
             return self.classifier(tokens), box_logits.sigmoid()
+
+
+class SoftmaxHeads(nn.Module):
+    """DETR's: a classifier whose last row is no-object, and an MLP that gives the box itself."""
+
+    def __init__(self, width: int, num_classes: int) -> None:
+        super().__init__()
+        self.classifier = nn.Linear(width, num_classes + 1)
+        self.box = MLP(width, 4)
+
+    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """[..., C] tokens to logits [..., K + 1] and boxes [..., 4]."""
+        with without_autocast(tokens.device):
+            tokens = tokens.to(self.classifier.weight.dtype)
+            return self.classifier(tokens), self.box(tokens).sigmoid()

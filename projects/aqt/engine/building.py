@@ -18,6 +18,7 @@ from aqt.config.classes import set_classes, source_class_names
 from aqt.config.lazy import build
 from aqt.config.validation import check_ranges, check_yaml
 from aqt.detectors.deformable_layers import DecoderLayer, EncoderLayer
+from aqt.detectors.detr_layers import DetrDecoderLayer, DetrEncoderLayer
 from aqt.errors import InputError
 from aqt.hardware import checked_device, keep_freed_memory
 from aqt.meta_arch import AdaptiveDetector
@@ -49,7 +50,7 @@ def compile_layers(model: nn.Module, **options: Any) -> None:
     # Each adapter, and batches that are padded or not, single or not, training or not, need a graph of their own.
     torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
     for module in model.modules():
-        if isinstance(module, EncoderLayer | DecoderLayer | QueryBlock):
+        if isinstance(module, EncoderLayer | DecoderLayer | DetrEncoderLayer | DetrDecoderLayer | QueryBlock):
             module.compile(dynamic=True, **options)
 
 

@@ -20,8 +20,10 @@ from aqt.data.loaders import TrainingLoader
 from aqt.engine.building import as_tree, build_model, load_trained_model
 from aqt.engine.output import last_checkpoint, logging_to, save_config, unused_folder
 from aqt.engine.scoring import Results, Scoring
+from aqt.engine.teaching import Teaching
 from aqt.engine.trainer import Trainer
 from aqt.errors import InputError
+from aqt.meta_arch import AdaptiveDetector
 from aqt.solver import to_step
 
 logger = logging.getLogger(__name__)
@@ -49,10 +51,16 @@ def run_training(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bo
         else:
             load_weights(trainer.model, settings.init_checkpoint, settings.init_classes)
 
-        evaluation = hooks.EvalHook(settings.eval_period, scoring)
+        evaluation = hooks.EvalHook(settings.eval_period, lambda: scoring(trainer.delivered_model))
         if comm.is_main_process():
             save_config(cfg, folder)
-            checkpointer = Checkpointer(trainer.model, str(folder), description=describe(tree), trainer=trainer)
+            checkpointer = Checkpointer(
+                trainer.model,
+                str(folder),
+                description=describe(tree),
+                delivered=lambda: trainer.delivered_model,
+                trainer=trainer,
+            )
             saving = hooks.PeriodicCheckpointer(
                 checkpointer,
                 settings.checkpoint_period or settings.max_iter + 1,
@@ -99,19 +107,30 @@ def build_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
     source_loader = build(tree.dataloader.train)
     model = build_model(tree)
     scoring = Scoring(tree, model)
+    teaching = _teaching(tree, model)
+    adapts = model.adapters or model.pseudo_label_weight or teaching.restyles
     trainer = Trainer(
         model=model,
         source_loader=source_loader,
-        target_loader=_target_loader(tree, source_loader) if model.adapters else None,
+        target_loader=_target_loader(tree, source_loader) if adapts else None,
         optimizer=build(tree.optimizer, model=model),
         lr_multiplier=build(tree.lr_multiplier),
         seed=settings.seed,
         burn_in=to_step(settings.burn_in, settings.max_iter),
+        teaching=teaching,
         images_per_pass=settings.images_per_pass,
         clip_norm=settings.clip_norm,
         precision=scoring.precision,
     )
     return trainer, scoring
+
+
+def _teaching(tree: DictConfig, model: AdaptiveDetector) -> Teaching:
+    teacher, views = tree.train.get("teacher"), tree.train.get("views")
+    averages = teacher and teacher.average_span
+    if model.pseudo_label_weight and not averages:
+        raise InputError("Pseudo-labels need a teacher. Set MODEL.TEACHER.AVERAGE_SPAN, to 0.1 for example.")
+    return Teaching(build(teacher, model=model) if averages else None, build(views) if views else None)
 
 
 def _target_loader(tree: DictConfig, source: TrainingLoader) -> TrainingLoader:

@@ -34,10 +34,11 @@ class Scoring:
         }
         self.latest: Results = {}
 
-    def __call__(self) -> Results:
+    def __call__(self, model: AdaptiveDetector | None = None) -> Results:
+        """`model` is another with the same classes, such as the teacher."""
         with autocast(self.model.device, self.precision):
             results = {
-                name: inference_on_dataset(self.model, loader, self.evaluators[name])
+                name: inference_on_dataset(model or self.model, loader, self.evaluators[name])
                 for name, loader in self.loaders.items()
             }
         self.latest = results.get("", results)

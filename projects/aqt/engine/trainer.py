@@ -16,7 +16,9 @@ from detectron2.utils import comm
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from aqt.adaptation import Alignment
 from aqt.data.loaders import Record, TrainingLoader
+from aqt.engine.teaching import Teaching
 from aqt.errors import InputError
 from aqt.hardware import autocast
 from aqt.meta_arch import AdaptiveDetector, StepTotals
@@ -44,6 +46,7 @@ class Trainer(TrainerBase):
         lr_multiplier: Callable[[float], float],
         seed: int,
         burn_in: int = 0,
+        teaching: Teaching | None = None,
         images_per_pass: int = 0,
         clip_norm: float = 0.0,
         precision: torch.dtype = torch.float32,
@@ -53,6 +56,7 @@ class Trainer(TrainerBase):
             lr_multiplier: from the share of the run that is done to a factor on the optimizer's rates.
             seed: with the step's number, it decides the step's images, augmentation and dropout.
             burn_in: the number of first steps that train on the source alone.
+            teaching: the teacher and the strong views, which begin after the burn-in.
             images_per_pass: the most images that one forward pass takes. 0 is one pass a domain.
                 The domains share a pass only if the whole step fits in it.
             clip_norm: of the whole gradient. 0 is no clipping.
@@ -63,15 +67,22 @@ class Trainer(TrainerBase):
         self.optimizer, self.lr_multiplier = optimizer, lr_multiplier
         self.seed, self.burn_in, self.images_per_pass = seed, burn_in, images_per_pass
         self.clip_norm, self.precision = clip_norm, precision
+        self.teaching = teaching or Teaching()
         self.scaler = torch.GradScaler(model.device.type, enabled=precision == torch.float16)
         self._base_rates = [group["lr"] for group in optimizer.param_groups]
         self._skipped_in_a_row = 0
+        self._signals: dict[str, Any] = defaultdict(float)
         self._parallel_model = create_ddp_model(
             model,
             device_ids=[model.device] if model.device.type == "cuda" else None,
             broadcast_buffers=False,
             find_unused_parameters=burn_in > 0 and target_loader is not None,
         )
+
+    @property
+    def delivered_model(self) -> AdaptiveDetector:
+        """What is scored and saved: the teacher, once there is one."""
+        return self.teaching.averaged_model or self.model
 
     def before_train(self) -> None:
         self._source_batches = self.source_loader.batches(self.seed, self.start_iter)
@@ -95,13 +106,21 @@ class Trainer(TrainerBase):
         for group, rate in zip(self.optimizer.param_groups, self._base_rates, strict=True):
             group["lr"] = rate * multiplier
 
+        if self.iter >= self.burn_in:
+            with autocast(self.model.device, self.precision):
+                source, target = self.teaching.prepare(self.model, source, target, [self.seed, self.iter])
+
         self.optimizer.zero_grad()
+        self._signals = defaultdict(float, self.teaching.signals())
         losses = self.accumulate_gradients(source, target)
         self.scaler.unscale_(self.optimizer)
         norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip_norm or math.inf)
-        metrics = _mean_over_processes({"total_loss": sum(losses.values()), **losses, "gradient_norm": norm})
+        total = sum(losses.values())
+        metrics = _mean_over_processes({"total_loss": total, **losses, "gradient_norm": norm, **self._signals})
         if all(map(math.isfinite, metrics.values())):
             self.scaler.step(self.optimizer)
+            if self.iter >= self.burn_in:
+                self.teaching.follow(self.model, self.max_iter - self.burn_in)
             self._skipped_in_a_row = 0
             self.storage.put_scalars(**metrics)
         else:
@@ -112,6 +131,8 @@ class Trainer(TrainerBase):
 
     def accumulate_gradients(self, source: list[Record], target: list[Record]) -> dict[str, Any]:
         """Add the gradient of the joint batch's loss to the model's. Returns this process's losses."""
+        if not (self.model.adapters or self.model.pseudo_label_weight):
+            target = []  # It only lent its look to the source.
         totals = StepTotals.of(source + target, self.model.device)
         passes = self._passes(source, target)
         sums: dict[str, Any] = defaultdict(float)
@@ -123,6 +144,9 @@ class Trainer(TrainerBase):
                 self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
             for name, loss in losses.items():
                 sums[name] += loss.detach()
+            for name, adapter in self.model.adapters.items():
+                if target and isinstance(adapter, Alignment):
+                    self._signals[f"domain_accuracy/{name}"] += adapter.accuracy * (len(batch) / totals.images)
         return sums
 
     def _passes(self, source: list[Record], target: list[Record]) -> list[list[Record]]:
@@ -150,6 +174,7 @@ class Trainer(TrainerBase):
             "seed": self.seed,
             "optimizer": moments,
             "scaler": self.scaler.state_dict(),
+            "teaching": self.teaching.state_dict(self.model),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -159,6 +184,7 @@ class Trainer(TrainerBase):
         ordered = [names[parameter] for group in self.optimizer.param_groups for parameter in group["params"]]
         moments = {index: state["optimizer"][name] for index, name in enumerate(ordered) if name in state["optimizer"]}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.teaching.load_state_dict(self.model, state.get("teaching", {}))
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
 

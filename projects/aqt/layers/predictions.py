@@ -12,12 +12,12 @@ from torch import Tensor
 class Predictions:
     """Boxes are (cx, cy, w, h), relative to the unpadded image. Nothing is in half precision."""
 
-    logits: Tensor  # [D, B, Q, K]
+    logits: Tensor  # [D, B, Q, K], or K + 1 with a no-object class
     boxes: Tensor  # [D, B, Q, 4]
     # A two-stage detector's first stage: [1, B, T, K] and [1, B, T, 4]. Logit 0 is the objectness.
     proposals: "Predictions | None" = None
 
-    def of_first(self, images: int) -> "Predictions":
-        """The predictions for the batch's first `images` images."""
-        proposals = None if self.proposals is None else self.proposals.of_first(images)
-        return Predictions(self.logits[:, :images], self.boxes[:, :images], proposals)
+    def of(self, images: slice) -> "Predictions":
+        """The predictions for a part of the batch."""
+        proposals = None if self.proposals is None else self.proposals.of(images)
+        return Predictions(self.logits[:, images], self.boxes[:, images], proposals)

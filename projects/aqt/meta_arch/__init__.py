@@ -2,5 +2,6 @@
 
 from aqt.meta_arch.adaptive_detector import AdaptiveDetector, StepTotals
 from aqt.meta_arch.backbone import registered_backbone
+from aqt.meta_arch.teacher import Teacher
 
-__all__ = ["AdaptiveDetector", "StepTotals", "registered_backbone"]
+__all__ = ["AdaptiveDetector", "StepTotals", "Teacher", "registered_backbone"]

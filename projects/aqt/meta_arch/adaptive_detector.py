@@ -34,16 +34,18 @@ class StepTotals(NamedTuple):
 
     boxes: float | Tensor  # labelled boxes, the mean over processes
     images: int  # of both domains, in this process
+    source_images: int = 0
 
     @classmethod
     def of(cls, batch: Batch, device: torch.device) -> "StepTotals":
         """Count a whole step's images. Every process must call this."""
-        boxes = sum(len(sample["instances"]) for sample in batch if not _is_target(sample))
+        counts = [len(sample["instances"]) for sample in batch if not _is_target(sample)]
+        boxes = sum(counts)
         if comm.get_world_size() == 1:
-            return cls(max(boxes, 1), len(batch))
+            return cls(max(boxes, 1), len(batch), len(counts))
         total = torch.full((), float(boxes), device=device)
         dist.all_reduce(total)
-        return cls(total.clamp(min=1) / comm.get_world_size(), len(batch))
+        return cls(total.clamp(min=1) / comm.get_world_size(), len(batch), len(counts))
 
 
 class AdaptiveDetector(nn.Module):
@@ -60,6 +62,7 @@ class AdaptiveDetector(nn.Module):
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
         detections_per_image: int,
+        pseudo_label_weight: float = 0.0,
     ) -> None:
         """
         Args:
@@ -68,6 +71,7 @@ class AdaptiveDetector(nn.Module):
             adapters: each maps `Features` and domains to `loss_<its name>`. One whose `weight` is 0 is left out.
             class_names: one for each of the detector's classes, or none if they are unknown.
             pixel_mean, pixel_std: of RGB values in 0..255.
+            pseudo_label_weight: of the loss on a target image's `pseudo_labels`.
         """
         super().__init__()
         fold_frozen_norms(detector.backbone)
@@ -77,7 +81,7 @@ class AdaptiveDetector(nn.Module):
         built = {name: instantiate(adapter) for name, adapter in adapters.items()}
         self.adapters = nn.ModuleDict({name: adapter for name, adapter in built.items() if adapter.weight})
         self.class_names = list(class_names)
-        self.detections_per_image = detections_per_image
+        self.detections_per_image, self.pseudo_label_weight = detections_per_image, pseudo_label_weight
         self.register_buffer("pixel_mean", torch.tensor(list(pixel_mean)).view(3, 1, 1), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(list(pixel_std)).view(3, 1, 1), persistent=False)
 
@@ -92,7 +96,8 @@ class AdaptiveDetector(nn.Module):
         Args:
             batch: a dict an image, with `image`, RGB [3, H, W] in 0..255. In training, a source image has
                 `instances` with `gt_boxes` and `gt_classes`, and a target image has `is_target: True`; the two
-                may come in any order. In evaluation, `height` and `width` give the frame of the returned boxes.
+                may come in any order. A teacher gives all target images `pseudo_labels`; their `instances` are
+                never read. In evaluation, `height` and `width` give the frame of the returned boxes.
             totals: of the whole step, if `batch` is only a part of it.
             adapt: whether the adapters run.
 
@@ -105,11 +110,18 @@ class AdaptiveDetector(nn.Module):
 
         totals = totals or StepTotals.of(batch, self.device)
         source = [sample for sample in batch if not _is_target(sample)]
-        predictions, features = self._run_detector(source + [sample for sample in batch if _is_target(sample)])
+        target = [sample for sample in batch if _is_target(sample)]
+        predictions, features = self._run_detector(source + target)
         losses = {}
-        if source:
-            with without_autocast(self.device):
-                losses = self.loss(predictions.of_first(len(source)), self._targets(source), totals.boxes)
+        with without_autocast(self.device):
+            if source:
+                labels = self._targets([sample["instances"] for sample in source], source, totals)
+                losses = self.loss(predictions.of(slice(len(source))), labels, totals.boxes)
+            if target and "pseudo_labels" in target[0]:
+                # Divided by the source's box count, a box weighs the same however few the teacher finds.
+                labels = self._targets([sample["pseudo_labels"] for sample in target], target, totals)
+                terms = self.loss(predictions.of(slice(len(source), None)), labels, totals.boxes)
+                losses["loss_pseudo_labels"] = self.pseudo_label_weight * torch.stack(list(terms.values())).sum()
         if adapt:
             is_target = torch.arange(len(batch), device=self.device) >= len(source)
             for name, adapter in self.adapters.items():
@@ -123,23 +135,26 @@ class AdaptiveDetector(nn.Module):
         )
         return self.detector(images.tensor.contiguous(memory_format=torch.channels_last), images.image_sizes)
 
-    def _targets(self, source: Batch) -> Targets:
+    def _targets(self, labels: Sequence[Instances], batch: Batch, totals: StepTotals) -> Targets:
         classes, boxes = [], []
-        for sample in source:
+        for instances, sample in zip(labels, batch, strict=True):
             height, width = sample["image"].shape[-2:]
-            corners = sample["instances"].gt_boxes.tensor
+            corners = instances.gt_boxes.tensor
             boxes.append(to_centre_and_size(corners / corners.new_tensor([width, height, width, height])))
-            classes.append(sample["instances"].gt_classes)
+            classes.append(instances.gt_classes)
         padded_classes = pad_sequence(classes, batch_first=True).long()
         if ((padded_classes < 0) | (padded_classes >= self.detector.num_classes)).any():
             raise InputError(
                 f"The labels have class ids {torch.cat(classes).unique().tolist()}, "
                 f"but the model's run from 0 to {self.detector.num_classes - 1}."
             )
+        doubtful = [instances.doubtful for instances in labels if instances.has("doubtful")]
         return Targets(
             padded_classes.to(self.device, non_blocking=True),
             pad_sequence(boxes, batch_first=True).to(self.pixel_mean, non_blocking=True),
             [len(image_classes) for image_classes in classes],
+            pad_sequence(doubtful, batch_first=True).to(self.device, non_blocking=True) if doubtful else None,
+            totals.source_images,
         )
 
     def _detections(self, predictions: Predictions, batch: Batch) -> list[dict[str, Instances]]:

@@ -1,0 +1,2 @@
+_BASE_: [../base_plus.yaml, aqt.yaml]
+OUTPUT_DIR: output/detr/plus

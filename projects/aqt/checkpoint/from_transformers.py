@@ -1,0 +1,104 @@
+"""Turns a DETR or Deformable DETR that transformers saved into a checkpoint that describes itself."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from aqt.checkpoint import layouts
+from aqt.checkpoint.location import locate_beside
+from aqt.config.classes import set_classes
+from aqt.config.defaults import default_config
+from aqt.config.description import describe
+from aqt.config.keys import set_keys
+from aqt.config.lazy import to_lazy
+from aqt.errors import InputError
+
+# transformers' other choices compute something else with the same weights.
+_REQUIRED = {"activation_function": "relu", "position_embedding_type": "sine", "dilation": False}
+_DEPTHS = {(False, 2): 18, (False, 6): 34, (True, 6): 50, (True, 23): 101, (True, 36): 152}  # by res4's blocks
+
+
+def imported(weights: dict[str, Tensor], origin: str) -> dict[str, Any]:
+    """The `model`, `class_names`, `architecture` and `preprocessing` of a file in transformers' layout."""
+    if (config_file := locate_beside(origin, "config.json")) is None:
+        raise InputError(f"{origin} is a transformers model, which needs its config.json beside it.")
+    try:
+        config = _read(config_file)
+        names = _class_names(config)
+        weights = layouts.from_transformers(weights, config["decoder_layers"], config.get("with_box_refine", False))
+        settings = _detector(config, origin) | _backbone(config, weights)
+        if preprocessor_file := locate_beside(origin, "preprocessor_config.json"):
+            settings |= _preprocessing(_read(preprocessor_file))
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"{origin} is no DETR or Deformable DETR on a ResNet, or its JSON files are damaged: {error!r}"
+        ) from None
+    cfg = default_config()
+    set_keys(cfg, settings, str(config_file))
+    tree = to_lazy(cfg)
+    set_classes(tree, names)
+    return describe(tree) | {"model": weights, "pretrained": True}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes())
+
+
+def _class_names(config: dict[str, Any]) -> list[str]:
+    names = config.get("id2label", {"0": "LABEL_0", "1": "LABEL_1"})  # transformers leaves its default out
+    return [str(names[str(index)]) for index in range(len(names))]
+
+
+def _detector(config: dict[str, Any], origin: str) -> dict[str, Any]:
+    required = _REQUIRED | {
+        f"decoder_{name}": config[f"encoder_{name}"]
+        for name in ("attention_heads", "ffn_dim", "n_points")
+        if f"encoder_{name}" in config
+    }
+    for key, value in required.items():
+        if config.get(key, value) != value:
+            raise InputError(f"{origin} has {key} {config[key]!r}, but aqt can build only {value!r}.")
+    keys = {
+        "NAME": {"detr": "DETR", "deformable_detr": "DeformableDETR"}[config["model_type"]],
+        "WIDTH": config["d_model"],
+        "HEADS": config["encoder_attention_heads"],
+        "ENCODER_LAYERS": config["encoder_layers"],
+        "DECODER_LAYERS": config["decoder_layers"],
+        "FFN_WIDTH": config["encoder_ffn_dim"],
+        "QUERIES": config["two_stage_num_proposals" if config.get("two_stage") else "num_queries"],
+    }
+    if keys["NAME"] == "DETR":
+        return {f"MODEL.DETECTOR.{key}": value for key, value in keys.items()} | {"MODEL.LOSS.CLASS_WEIGHT": 1}
+    keys |= {
+        "LEVELS": config["num_feature_levels"],
+        "POINTS": config["encoder_n_points"],
+        "BOX_REFINEMENT": config["with_box_refine"],
+        "TWO_STAGE": config["two_stage"],
+    }
+    return {f"MODEL.DETECTOR.{key}": value for key, value in keys.items()}
+
+
+def _backbone(config: dict[str, Any], weights: dict[str, Tensor]) -> dict[str, Any]:
+    bottleneck = "detector.backbone.res2.0.conv3.weight" in weights
+    blocks = {key.split(".")[3] for key in weights if key.startswith("detector.backbone.res4.")}
+    details = config.get("backbone_config") or {}
+    stages = details.get("out_indices") or [2, 3, 4]
+    return {
+        "MODEL.RESNETS.DEPTH": _DEPTHS[bottleneck, len(blocks)],
+        "MODEL.RESNETS.RES2_OUT_CHANNELS": 256 if bottleneck else 64,
+        "MODEL.RESNETS.STRIDE_IN_1X1": details.get("downsample_in_bottleneck", False),
+        "MODEL.RESNETS.OUT_FEATURES": [f"res{stage + 1}" for stage in stages][-config.get("num_feature_levels", 1) :],
+    }
+
+
+def _preprocessing(config: dict[str, Any]) -> dict[str, Any]:
+    settings = {f"MODEL.PIXEL_{name.upper()}": [255 * x for x in config[f"image_{name}"]] for name in ("mean", "std")}
+    size = config["size"]
+    if isinstance(size, int):  # older releases
+        size = {"shortest_edge": size, "longest_edge": config.get("max_size")}
+    short, long = (
+        (size["shortest_edge"], size.get("longest_edge")) if "shortest_edge" in size else sorted(size.values())
+    )
+    return settings | {"INPUT.MIN_SIZE_TEST": short, "INPUT.MAX_SIZE_TEST": long or 0}

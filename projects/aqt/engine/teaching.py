@@ -1,0 +1,83 @@
+"""What a step does after the burn-in, besides alignment: pseudo-labels, strong views, and the average of the weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from detectron2.utils import comm
+from torch import Tensor
+
+from aqt.data.loaders import Record
+from aqt.data.views import StrongViews
+from aqt.meta_arch import AdaptiveDetector, Teacher
+
+_VIEW_STREAM = 2  # The loaders have 0 and 1.
+
+
+class Teaching:
+    """With neither a teacher nor views, it changes nothing."""
+
+    def __init__(self, teacher: Teacher | None = None, views: StrongViews | None = None) -> None:
+        self.teacher, self.views = teacher, views
+        self.steps = 0  # that the teacher has followed
+        self._label_counts: Tensor | None = None
+
+    @property
+    def restyles(self) -> bool:
+        return bool(self.views and self.views.restyle)
+
+    @property
+    def averaged_model(self) -> AdaptiveDetector | None:
+        return self.teacher.model if self.teacher and self.steps else None
+
+    def prepare(
+        self, student: AdaptiveDetector, source: list[Record], target: list[Record], seed: Sequence[int]
+    ) -> tuple[list[Record], list[Record]]:
+        """A step's images as the student gets them. Every process must call this."""
+        plain_source, plain_target = source, target
+        if self.views:
+            # By an image's place in the whole batch, so that the number of processes changes nothing.
+            places = range(comm.get_rank(), len(source) * comm.get_world_size(), comm.get_world_size())
+            source, target = self.views(source, target, [[*seed, _VIEW_STREAM, place] for place in places])
+        if self.teacher and not self.steps:
+            self.teacher.start_from(student)
+        if self.teacher and student.pseudo_label_weight:
+            labels = self.teacher.teach(plain_source, plain_target, self.steps)
+            target = [sample | {"pseudo_labels": each} for sample, each in zip(target, labels, strict=True)]
+            classes = torch.cat([each.gt_classes[~each.doubtful] for each in labels])
+            counts = classes.bincount(minlength=student.detector.num_classes) / len(target)
+            self._label_counts = counts.to(student.device, non_blocking=True)
+        return source, target
+
+    def follow(self, student: AdaptiveDetector, steps: int) -> None:
+        """Call after each update of the student. `steps` is how many there are after the burn-in."""
+        if self.teacher:
+            self.teacher.follow(student, self.steps, steps)
+            self.steps += 1
+
+    def signals(self) -> dict[str, Tensor]:
+        if self.teacher is None or self._label_counts is None:
+            return {}
+        by_class = zip(self.teacher.model.class_names, self._label_counts, strict=False)
+        return {
+            "pseudo_labels": self._label_counts.sum(),
+            **{f"pseudo_labels/{name}": count for name, count in by_class},
+            **self.teacher.signals(),
+        }
+
+    def state_dict(self, student: AdaptiveDetector) -> dict[str, Any]:
+        """The teacher's weights are not here: they are the checkpoint's model."""
+        if self.teacher is None or not self.steps:
+            return {}
+        tallies = {key: value for key, value in self.teacher.state_dict().items() if not key.startswith("model.")}
+        return {"steps": self.steps, "student": student.detector.state_dict(), "tallies": tallies}
+
+    def load_state_dict(self, student: AdaptiveDetector, state: dict[str, Any]) -> None:
+        """`student` holds the checkpoint's model, which goes to the teacher."""
+        if not state:
+            return
+        if self.teacher:
+            self.teacher.start_from(student)
+            self.teacher.load_state_dict(state["tallies"], strict=False)
+            self.steps = state["steps"]
+        student.detector.load_state_dict(state["student"])
