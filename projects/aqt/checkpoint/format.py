@@ -27,7 +27,7 @@ _SETTINGS_TYPES: list[Any] = [argparse.Namespace, (OrderedDict, "yacs.config.Cfg
 
 
 def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
-    """Read a file, a folder that transformers saved, or a model of the Hugging Face hub. The result holds the tensors under "model"."""
+    """Read a file, a folder that transformers saved, or a hub model. The result holds the tensors under "model"."""
     path = locate(os.fspath(weights))
     try:
         with torch.serialization.safe_globals(_SETTINGS_TYPES):

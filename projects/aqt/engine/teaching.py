@@ -1,4 +1,4 @@
-"""What a step does after the burn-in, besides alignment: pseudo-labels, strong views, and the average of the weights."""
+"""What a step does after the burn-in, besides alignment: pseudo-labels, strong views and averaging."""
 
 from collections.abc import Sequence
 from typing import Any
