@@ -5,6 +5,7 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from aqt.adaptation import InstanceAlignment, SpaceAlignment
 from aqt.data.augmentation import Mapper, resize
 from aqt.detectors import DETR, DeformableDETR
 from aqt.errors import InputError
@@ -21,6 +22,8 @@ _PARTS: dict[str, Callable] = {
     "SoftmaxSetLoss": SoftmaxSetLoss,
     "Mapper": Mapper,
     "resize": resize,
+    "aqt.adaptation.alignment.SpaceAlignment": SpaceAlignment,
+    "aqt.adaptation.alignment.InstanceAlignment": InstanceAlignment,
 }
 
 
