@@ -7,10 +7,17 @@ installed as `aqt_cli`, and its modules import each other relatively and `aqt` o
 import argparse
 from collections.abc import Sequence
 
-from . import convert, demo, evaluate, predict, train
+from . import convert, demo, evaluate, export, predict, train
 from .reporting import reporting_mistakes
 
-COMMANDS = {"train": train, "predict": predict, "evaluate": evaluate, "convert": convert, "demo": demo}
+COMMANDS = {
+    "train": train,
+    "predict": predict,
+    "evaluate": evaluate,
+    "export": export,
+    "convert": convert,
+    "demo": demo,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -7,8 +7,12 @@ if TYPE_CHECKING:
     from aqt.inference import Predictor
 
 
-def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
+def add_weights_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", required=True, metavar="FILE", help="a checkpoint that aqt saved")
+
+
+def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
+    add_weights_argument(parser)
     parser.add_argument("--device", default="", help="cpu or cuda (default: a GPU if there is one)")
     parser.add_argument("--precision", default="auto", choices=["auto", "float32", "bfloat16", "float16"])
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from aqt.errors import InputError
 from aqt.hardware import autocast, checked_device, choose_precision, default_device
 
 Picture = str | os.PathLike | Image.Image | np.ndarray
+Sample = dict[str, Any]  # the model's input for one image
 
 
 class Predictor:
@@ -48,7 +49,7 @@ class Predictor:
         apply_checkpoint(self.model, checkpoint, origin)
         self.model.to(self.device).eval()
         self.class_names: list[str] = self.model.class_names
-        self._mapper = rebuild(checkpoint["preprocessing"], origin)
+        self.mapper = rebuild(checkpoint["preprocessing"], origin)
 
     @overload
     def __call__(self, images: Picture) -> Instances: ...
@@ -68,7 +69,18 @@ class Predictor:
 
     def stream(self, images: Iterable[Picture]) -> Iterator[Instances]:
         """The same for any number of images, of which one batch is in memory at a time."""
-        samples = (self._mapper.from_pixels(_pixels(image)) for image in images)
+        return self.detect(map(self.prepare, images))
+
+    def prepare(self, image: Picture, name: str = "An image") -> Sample:
+        """The first half of `stream`: read and resize one image. Any thread may call it. Errors use `name`."""
+        pixels = _pixels(image)
+        try:
+            return self.mapper.from_pixels(pixels)
+        except ValueError as error:  # A side of a very thin image rounds to 0.
+            raise InputError(f"{name} of {pixels.shape[1]}x{pixels.shape[0]} cannot be resized: {error}") from None
+
+    def detect(self, samples: Iterable[Sample]) -> Iterator[Instances]:
+        """The second half: run the model on what `prepare` gave."""
         for _, same_size in groupby(samples, key=lambda sample: sample["image"].shape):
             while batch := list(islice(same_size, self.batch_size)):
                 with torch.no_grad(), autocast(self.device, self.precision):

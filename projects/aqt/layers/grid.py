@@ -22,9 +22,15 @@ def sine_features(coordinates: Tensor, count: int) -> Tensor:
     return torch.stack((angles.sin(), angles.cos()), dim=-1).flatten(-2)
 
 
-@lru_cache(maxsize=4096)
 def _unpadded_cells(pixels: int, padded_pixels: int, cells: int) -> int:
     """How many cells of one axis are image, when the pixel mask is resized by nearest neighbour."""
+    if torch.compiler.is_exporting():  # Sizes are symbols. This is the count but for float32's rounding.
+        return (pixels * cells + padded_pixels - 1) // padded_pixels
+    return _count_in_resized_mask(pixels, padded_pixels, cells)
+
+
+@lru_cache(maxsize=4096)
+def _count_in_resized_mask(pixels: int, padded_pixels: int, cells: int) -> int:
     is_image = (torch.arange(padded_pixels) < pixels).float()
     return int(F.interpolate(is_image[None, None], size=cells).sum())
 

@@ -1,0 +1,32 @@
+"""From a checkpoint to a checked ONNX file."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from aqt.data.atomic import replacing
+from aqt.errors import InputError
+from aqt.inference.predictor import Predictor
+
+PACKAGES = ("onnx", "onnxruntime", "onnxscript")
+
+
+def export_onnx(weights: str | os.PathLike, output: Path) -> None:
+    """Write the new file `output`, if ONNX Runtime gives PyTorch's detections with it."""
+    if missing := [package for package in PACKAGES if not find_spec(package)]:
+        raise InputError(f"Exporting needs more packages: pip install {' '.join(missing)}")
+    from aqt.inference.onnx_check import check_graph
+    from aqt.inference.onnx_graph import detector_graph
+
+    _check_unused(output)
+    predictor = Predictor(weights, device="cpu", precision="float32")
+    with replacing(output) as file:  # Opened first, so that a folder that cannot be written shows at once.
+        graph = detector_graph(predictor).SerializeToString()
+        check_graph(graph, predictor)
+        file.write(graph)
+        _check_unused(output)  # Exporting takes long enough for one to appear.
+
+
+def _check_unused(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists already. Choose another --output.")

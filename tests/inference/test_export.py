@@ -1,0 +1,181 @@
+"""An export takes many seconds however small its model is, so each variant is exported once."""
+
+import json
+import sys
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from detectron2.structures import Boxes, Instances
+from onnx import numpy_helper
+
+import aqt
+from aqt.cli import main
+from aqt.config import to_lazy
+from aqt.config.description import describe
+from aqt.config.lazy import build
+from aqt.data.augmentation import Mapper, resize
+from aqt.inference import onnx_graph
+from aqt.inference.onnx_check import check_graph, compare_detections, difference, open_session, random_images
+from aqt.inference.onnx_resize import resize_graph
+from tests import tiny
+
+CLASS_NAMES = ["car", "Fußgänger", "bus"]
+SMALLEST = {
+    "MODEL.RESNETS.OUT_FEATURES": ["res2"],
+    "MODEL.DETECTOR.LEVELS": 2,
+    "MODEL.DETECTOR.ENCODER_LAYERS": 1,
+    "MODEL.DETECTOR.DECODER_LAYERS": 1,
+    "MODEL.DETECTOR.QUERIES": 40,
+    "MODEL.DETECTOR.NUM_CLASSES": 3,
+    "INPUT.MIN_SIZE_TEST": 48,
+    "INPUT.MAX_SIZE_TEST": 80,
+}
+# Refinement shows only from the second layer on.
+EXTRAS = {"refinement": {"MODEL.DETECTOR.DECODER_LAYERS": 2, "MODEL.DETECTOR.LEVELS": 1}}
+
+
+def export(weights, output):
+    main(["export", "--weights", str(weights), "--output", str(output)])
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """Maps a variant to a folder with model.pth and model.onnx."""
+
+    @cache
+    def folder_of(variant):
+        settings = tiny.MODEL | SMALLEST | tiny.VARIANTS[variant] | EXTRAS.get(variant, {})
+        tree = to_lazy(aqt.get_config("foggy/source_only.yaml", tiny.pairs(settings)))
+        tree.model.class_names = CLASS_NAMES
+        torch.manual_seed(0)
+        model = build(tree.model)
+        for parameter in model.parameters():  # Many start at zero, which would hide their inputs.
+            parameter.data += 0.05 * torch.randn_like(parameter)
+        folder = tmp_path_factory.mktemp(variant)
+        torch.save({"aqt_format": 1, "model": model.state_dict(), **describe(tree)}, folder / "model.pth")
+        export(folder / "model.pth", folder / "model.onnx")
+        return folder
+
+    return folder_of
+
+
+def predictor_in(folder):
+    return aqt.Predictor(folder / "model.pth", device="cpu", precision="float32")
+
+
+@pytest.mark.parametrize("variant", tiny.VARIANTS)
+def test_one_file_serves_any_batch_and_size(exported, variant):
+    folder, random = exported(variant), np.random.default_rng(1)
+    assert sorted(path.name for path in folder.iterdir()) == ["model.onnx", "model.pth"]
+    graph, predictor = (folder / "model.onnx").read_bytes(), predictor_in(folder)
+    onnx.checker.check_model(graph, full_check=True)
+    assert aqt.__path__[0].encode() not in graph
+    session = open_session(graph)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["class_names"]) == CLASS_NAMES
+    assert session.get_inputs()[0].shape == ["batch", "height", "width", 3]
+    assert [output.name for output in session.get_outputs()] == ["boxes", "scores", "classes"]
+    for shape in [(1, 90, 160), (5, 201, 77), (2, 1, 1), (2, 20, 900), (1, 700, 9)]:
+        assert difference(session, predictor, random_images(shape, random)) == "", shape
+    # This size is not resized, so nothing stands between the two.
+    images = random_images((2, 48, 64), random)
+    for found in zip(predictor(list(images)), *session.run(None, {"images": images}), strict=True):
+        assert compare_detections(*found) == ""
+
+
+def test_two_stage_with_fewer_tokens_than_queries(exported):
+    session = open_session((exported("two_stage") / "model.onnx").read_bytes())
+    # At 2x80, the levels have 20 and 10 tokens.
+    scores = session.run(["scores"], {"images": np.zeros((1, 20, 900, 3), np.uint8)})[0]
+    assert scores.shape == (1, 30 * len(CLASS_NAMES))
+
+
+def nodes(graph, kind):
+    return [node for node in graph.graph.node if node.op_type == kind]
+
+
+def set_attribute(node, name, value):
+    next(attribute for attribute in node.attribute if attribute.name == name).i = value
+
+
+def shift_a_weight(graph):
+    weight = next(tensor for tensor in graph.graph.initializer if tensor.name.endswith("box.layers.2.bias"))
+    weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight) + 0.05, weight.name))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        shift_a_weight,
+        lambda graph: set_attribute(nodes(graph, "Resize")[0], "exclude_outside", 0),
+        lambda graph: set_attribute(nodes(graph, "GridSample")[-1], "align_corners", 1),
+        lambda graph: set_attribute(nodes(graph, "TopK")[-1], "largest", 0),
+    ],
+)
+def test_a_wrong_graph_leaves_no_file(exported, tmp_path, monkeypatch, damage):
+    graph = onnx.load(exported("plain") / "model.onnx")
+    damage(graph)
+    monkeypatch.setattr(onnx_graph, "detector_graph", lambda _: graph)
+    with pytest.raises(SystemExit, match="differs from PyTorch"):
+        export(exported("plain") / "model.pth", tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_graph_fixed_to_the_traced_batch_fails_the_check(exported):
+    graph = onnx.load(exported("plain") / "model.onnx")
+    graph.graph.input[0].type.tensor_type.shape.dim[0].dim_value = onnx_graph.TRACED_SHAPE[0]
+    with pytest.raises(aqt.InputError, match="ONNX Runtime cannot run"):
+        check_graph(graph.SerializeToString(), predictor_in(exported("plain")))
+
+
+def test_only_ties_may_change_places():
+    boxes, scores = torch.arange(16.0).view(4, 4), torch.tensor([0.9, 0.5, 0.5, 0.1])
+    expected = Instances((20, 20), pred_boxes=Boxes(boxes), scores=scores, pred_classes=torch.zeros(4, dtype=int))
+
+    def compare(order, classes=(0, 0, 0, 0)):
+        return compare_detections(expected, boxes[order].numpy(), scores.numpy(), np.array(classes))
+
+    assert compare([0, 2, 1, 3]) == compare([0, 1, 2, 0]) == ""
+    assert compare([1, 0, 2, 3]) == compare([0, 1, 1, 3]) == "the boxes or classes"
+    assert compare([0, 1, 2, 3], classes=[0, 1, 0, 0]) == "the boxes or classes"
+
+
+@pytest.mark.parametrize(("short_side", "max_long_side"), [(48, 80), (33, 0), (0, 0)])
+def test_the_resize_is_pillow_s(short_side, max_long_side):
+    mapper = Mapper(augmentations=[resize(short_sides=[short_side], max_long_side=max_long_side)])
+    session, random = open_session(resize_graph(mapper).SerializeToString()), np.random.default_rng(0)
+    differences = []
+    for size in [(96, 97), (64, 160), *random.integers(3, 200, (100, 2))]:
+        image = random.integers(0, 256, (*size, 3), dtype=np.uint8)
+        ((resized,),) = session.run(["resized"], {"images": image[None]})
+        expected = mapper.from_pixels(image)["image"].numpy()
+        assert resized.shape == expected.shape
+        differences.append(np.abs(resized.astype(int) - expected).ravel())
+    assert np.concatenate(differences).max() <= 2 and np.concatenate(differences).mean() < 0.01
+
+
+def test_a_random_resize_is_refused():
+    with pytest.raises(aqt.InputError, match="fixed short side"):
+        resize_graph(Mapper(augmentations=[resize(short_sides=[48, 64])]))
+
+
+def test_no_file_is_overwritten(exported, tmp_path, monkeypatch):
+    folder, output = exported("plain"), tmp_path / "model.onnx"
+
+    def while_another_writes(_):
+        output.write_text("theirs")
+        return onnx.load(folder / "model.onnx")
+
+    monkeypatch.setattr(onnx_graph, "detector_graph", while_another_writes)
+    for weights in (folder / "model.pth", "never read"):
+        with pytest.raises(SystemExit, match="exists already"):
+            export(weights, output)
+        assert output.read_text() == "theirs" and list(tmp_path.iterdir()) == [output]
+
+
+def test_a_missing_package_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(SystemExit, match=r"pip install onnxscript$"):
+        export("model.pth", tmp_path / "model.onnx")
