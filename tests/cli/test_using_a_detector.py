@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import cv2
 import numpy as np
@@ -61,6 +62,25 @@ def test_an_unreadable_image_is_named_and_the_rest_is_kept(predict, scenes, tmp_
     with pytest.raises(SystemExit, match=r"0002\.png"):
         predict(tmp_path / "in", "--threshold", 0, "--no-draw")
     assert len({entry["file_name"] for entry in json.loads((tmp_path / "out/predictions.json").read_text())}) == 4
+
+
+@pytest.mark.parametrize(("stop", "options"), [(signal.SIGINT, []), (signal.SIGTERM, ["--no-draw"])])
+def test_an_interrupted_predict_keeps_what_it_found(predict, scenes, tmp_path, monkeypatch, capsys, stop, options):
+    detect, handler = aqt.Predictor.detect, signal.getsignal(stop)
+
+    def interrupted(predictor, samples):
+        for found in detect(predictor, samples):
+            signal.raise_signal(stop)
+            yield found
+
+    monkeypatch.setattr(aqt.Predictor, "detect", interrupted)
+    with pytest.raises(SystemExit) as ending:
+        predict(scenes / "fog", "--threshold", 0, "--device", "cpu", *options)
+    assert ending.value.code == 128 + stop and signal.getsignal(stop) is handler
+    assert "incomplete:\n  interrupted after 2 of 5 images" in capsys.readouterr().err
+    names = {entry["file_name"] for entry in json.loads((tmp_path / "out/predictions.json").read_text())}
+    assert names == {"0001.png", "0002.png"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"predictions.json", *([] if options else names)}
 
 
 def test_predict_never_draws_over_its_input(predict, scenes, tmp_path):

@@ -20,6 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
     from aqt.data.catalog import load_labelled
     from aqt.engine.output import check_empty, logging_to
     from aqt.evaluation import AP50Evaluator
+    from aqt.inference.overlap import THREADS, map_ahead
 
     folder = Path(arguments.output) if arguments.output else None
     if folder:
@@ -28,7 +29,9 @@ def run(arguments: argparse.Namespace) -> None:
     with logging_to(None):
         dataset = load_labelled(arguments.data, arguments.images, split="val")
         evaluator = AP50Evaluator(dataset, predictor.class_names, arguments.output)
-        detections = predictor.stream(record["file_name"] for record in dataset.records)
+        files = (record["file_name"] for record in dataset.records)
+        samples = map_ahead(lambda file: predictor.prepare(file, name=file), files, THREADS, predictor.batch_size)
+        detections = predictor.detect(samples)
         for record, instances in zip(tqdm(dataset.records, unit=" images"), detections, strict=True):
             evaluator.process([record], [{"instances": instances}])
         evaluator.evaluate()

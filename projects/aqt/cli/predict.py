@@ -1,9 +1,11 @@
 """Detect objects in a folder of images, one image or a video."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from .detector import add_detector_arguments, load_detector
+from .signals import noting_stop_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +25,16 @@ def run(arguments: argparse.Namespace) -> None:
     if not 0 <= arguments.threshold <= 1:
         raise InputError(f"--threshold is a score from 0 to 1, not {arguments.threshold}.")
     check_empty(arguments.output)
-    source = open_source(arguments.images)
-    boxes = write_predictions(
-        load_detector(arguments), source, arguments.output, arguments.threshold, draw=not arguments.no_draw
-    )
-    print(f"Wrote {boxes} boxes to {arguments.output / 'predictions.json'}")
+    with noting_stop_signals() as signals:
+        source, predictor = open_source(arguments.images), load_detector(arguments)
+        written = write_predictions(
+            predictor, source, arguments.output, arguments.threshold, not arguments.no_draw, lambda: bool(signals)
+        )
+    print(f"Wrote {written.boxes} boxes to {arguments.output / 'predictions.json'}")
+    stop = [f"interrupted after {written.images} of {source.count} images"] if written.stopped else []
+    message = "\n  ".join(["The output is incomplete:", *stop, *source.problems])
+    if written.stopped:
+        print(f"aqt: {message}", file=sys.stderr)
+        sys.exit(128 + signals[0])  # as a shell reports a signal
     if source.problems:
-        raise InputError("\n  ".join(["The output is incomplete:", *source.problems]))
+        raise InputError(message)
