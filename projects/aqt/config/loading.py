@@ -29,7 +29,7 @@ class _RecipeLoader(yaml.SafeLoader):
 
 
 for _tag in ("bool", "int", "float", "timestamp"):
-    _RecipeLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: loader.construct_yaml_str(node))
+    yaml.add_constructor(f"tag:yaml.org,2002:{_tag}", _RecipeLoader.construct_yaml_str, _RecipeLoader)
 
 
 def get_config(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> CfgNode | DictConfig:
