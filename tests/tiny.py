@@ -32,7 +32,21 @@ VARIANTS = {
     "plain": {"MODEL.DETECTOR.BOX_REFINEMENT": False, "MODEL.DETECTOR.TWO_STAGE": False},
     "refinement": {"MODEL.DETECTOR.BOX_REFINEMENT": True, "MODEL.DETECTOR.TWO_STAGE": False},
     "two_stage": {"MODEL.DETECTOR.BOX_REFINEMENT": True, "MODEL.DETECTOR.TWO_STAGE": True},
-    "detr": {"MODEL.DETECTOR.NAME": "DETR", "MODEL.DETECTOR.BOX_REFINEMENT": False, "MODEL.DETECTOR.TWO_STAGE": False},
+}
+VARIANTS["detr"] = VARIANTS["plain"] | {"MODEL.DETECTOR.NAME": "DETR", "MODEL.DETECTOR.LEVELS": 4}
+VARIANTS["detr"] |= {"MODEL.LOSS.IOU_AWARE": False}
+
+
+# A teacher that labels at once, although the detector is random.
+PLUS = {
+    "MODEL.TEACHER.AVERAGE_SPAN": 0.5,
+    "MODEL.TEACHER.LABEL_WEIGHT": 1,
+    "MODEL.TEACHER.PRECISION": 0,
+    "MODEL.TEACHER.DOUBT_PRECISION": 0,
+    "MODEL.TEACHER.MAX_LABELS": 10,
+    "INPUT.STRONG.RESTYLE": 0.5,
+    "INPUT.STRONG.COLOUR": 0.5,
+    "INPUT.STRONG.MASK": 0.3,
 }
 
 
@@ -79,6 +93,17 @@ def command_line(scenes, output, settings=None):
 
 def saved(output, name="model_final.pth"):
     return torch.load(Path(output, name), weights_only=True)
+
+
+def learned(output):
+    """All that a run carries from step to step."""
+    checkpoint = saved(output)
+    return {"model": checkpoint["model"]} | checkpoint["trainer"]
+
+
+def logged(output, name):
+    lines = [json.loads(line) for line in Path(output, "metrics.json").read_text().splitlines()]
+    return [line[name] for line in lines if name in line]
 
 
 def logged_losses(output):

@@ -2,7 +2,8 @@
 
 import ctypes
 import platform
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -39,6 +40,19 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device, precision: torch.dtype) -> AbstractContextManager:
     return nullcontext() if precision == torch.float32 else torch.autocast(device.type, dtype=precision)
+
+
+@contextmanager
+def naming_what_saves_memory(
+    advice: str = "Lower SOLVER.IMS_PER_PASS, to 1 at least, which keeps the result; or INPUT.MAX_SIZE_TRAIN.",
+) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # On the CPU, PyTorch raises a plain RuntimeError.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise InputError(f"Out of memory. {advice}") from None
+        raise
 
 
 def keep_freed_memory() -> None:

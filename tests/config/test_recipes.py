@@ -58,7 +58,7 @@ def test_every_row_of_the_ablation():
         )
 
 
-@pytest.mark.parametrize("family", ["small", "demo"])
+@pytest.mark.parametrize("family", ["small", "demo", "detr"])
 def test_baselines_differ_from_aqt_in_adaptation_alone(family):
     source_only, adapted = (aqt.get_config(f"{family}/{kind}.yaml") for kind in ("source_only", "aqt"))
     assert any(weights(adapted)) and not any(weights(source_only))

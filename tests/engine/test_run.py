@@ -14,11 +14,11 @@ from tests import tiny
 
 RANDOM = {"MODEL.DETECTOR.DROPOUT": 0.1, "INPUT.CROP.ENABLED": True, "INPUT.CROP.SIZE": [200, 300]}
 RESUMABLE = RANDOM | {"SOLVER.MAX_ITER": 5, "SOLVER.CHECKPOINT_PERIOD": 1, "SOLVER.BURN_IN": 2}
-RESUMABLE |= {"SOLVER.CHECKPOINTS_TO_KEEP": 0}
+RESUMABLE |= {"SOLVER.CHECKPOINTS_TO_KEEP": 0} | tiny.PLUS
 
 
 def assert_same_weights(first, second):
-    torch.testing.assert_close(tiny.saved(first)["model"], tiny.saved(second)["model"], rtol=0, atol=0)
+    torch.testing.assert_close(tiny.learned(first), tiny.learned(second), rtol=0, atol=0)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_a_lazy_config_gives_the_same_run(finished, scenes, tmp_path):
     assert_same_weights(finished[0], tmp_path)
 
 
-@pytest.mark.parametrize(("step", "workers"), [(0, 0), (2, 2), (4, 0)])
+@pytest.mark.parametrize(("step", "workers"), [(0, 0), (1, 0), (2, 2), (4, 0)])
 def test_resuming_gives_the_unbroken_run(finished, scenes, tmp_path, step, workers):
     name = f"model_{step:07d}.pth"
     shutil.copy(finished[0] / name, tmp_path)
@@ -113,7 +113,8 @@ def test_target_labels_change_no_loss(scenes, tmp_path):
         DatasetCatalog.register("target_under_test", records.copy)
         MetadataCatalog.get("target_under_test").thing_classes = ["car", "person"]
         try:
-            run_training(tiny.run_config(scenes, tmp_path / name, {"DATASETS.TARGET": "target_under_test"}))
+            settings = tiny.PLUS | {"DATASETS.TARGET": "target_under_test"}
+            run_training(tiny.run_config(scenes, tmp_path / name, settings))
         finally:
             DatasetCatalog.remove("target_under_test")
         assert tiny.logged_losses(tmp_path / name) == tiny.logged_losses(tmp_path / "true")

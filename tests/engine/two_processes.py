@@ -15,6 +15,8 @@ CASES = {
     **{name: tiny.only(name) for name in tiny.ALIGNMENTS},
     **{variant: ALL | settings for variant, settings in tiny.VARIANTS.items()},
     "burn_in": ALL | {"SOLVER.BURN_IN": 1},
+    "plus": tiny.PLUS | {"SOLVER.BURN_IN": 1},
+    "plus_detr_without_adapters": tiny.PLUS | tiny.VARIANTS["detr"] | tiny.only(),
     "accumulation": ALL | {"SOLVER.IMS_PER_BATCH": 4, "SOLVER.IMS_PER_PASS": 1},
 }
 

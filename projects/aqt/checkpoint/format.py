@@ -4,15 +4,11 @@ import argparse
 import os
 import pickle
 from collections import OrderedDict
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
-from detectron2.utils.file_io import PathManager
-from fvcore.common.checkpoint import Checkpointer as BaseCheckpointer
-from torch import nn
 
 from aqt.checkpoint import layouts
 from aqt.checkpoint.from_transformers import imported
@@ -60,36 +56,12 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
     return checkpoint | {"model": {key.removeprefix("module."): value for key, value in tensors.items()}}
 
 
-class Checkpointer(BaseCheckpointer):
-    """Detectron2's checkpointer, but a file is whole or absent, and describes its model."""
-
-    def __init__(
-        self,
-        model: nn.Module,
-        save_dir: str,
-        *,
-        description: dict[str, Any],
-        delivered: Callable[[], nn.Module],
-        **kwargs: Any,
-    ) -> None:
-        """The weights of `delivered()`, such as a teacher's, take the place of the model's."""
-        super().__init__(model, save_dir, **kwargs)
-        self.path_manager = PathManager
-        self.description, self.delivered = description, delivered
-
-    def save(self, name: str, **extra: Any) -> None:
-        if not self.save_to_disk:
-            return
-        content = {
-            "aqt_format": FORMAT_VERSION,
-            **self.description,
-            "model": self.model.state_dict() | self.delivered().state_dict(),
-            **extra,
-        }
-        content |= {key: part.state_dict() for key, part in self.checkpointables.items()}
-        path = Path(self.save_dir, f"{name}.pth")
-        self.logger.info("Saving checkpoint to %s", path)
-        with replacing(path) as file:
-            torch.save(content, file)
-        with replacing(path.with_name("last_checkpoint")) as file:
-            file.write(path.name.encode())
+def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
+    """The file is whole or absent."""
+    with replacing(path) as file:
+        try:
+            torch.save({"aqt_format": FORMAT_VERSION, **content}, file)
+        except RuntimeError as error:  # PyTorch's writer fails again as it closes, which hides a full disk.
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise

@@ -17,7 +17,6 @@ from aqt.errors import InputError
 
 # transformers' other choices compute something else with the same weights.
 _REQUIRED = {"activation_function": "relu", "position_embedding_type": "sine", "dilation": False}
-_DEPTHS = {(False, 2): 18, (False, 6): 34, (True, 6): 50, (True, 23): 101, (True, 36): 152}  # by res4's blocks
 
 
 def imported(weights: dict[str, Tensor], origin: str) -> dict[str, Any]:
@@ -81,13 +80,9 @@ def _detector(config: dict[str, Any], origin: str) -> dict[str, Any]:
 
 
 def _backbone(config: dict[str, Any], weights: dict[str, Tensor]) -> dict[str, Any]:
-    bottleneck = "detector.backbone.res2.0.conv3.weight" in weights
-    blocks = {key.split(".")[3] for key in weights if key.startswith("detector.backbone.res4.")}
     details = config.get("backbone_config") or {}
     stages = details.get("out_indices") or [2, 3, 4]
-    return {
-        "MODEL.RESNETS.DEPTH": _DEPTHS[bottleneck, len(blocks)],
-        "MODEL.RESNETS.RES2_OUT_CHANNELS": 256 if bottleneck else 64,
+    return layouts.resnet_settings(weights) | {
         "MODEL.RESNETS.STRIDE_IN_1X1": details.get("downsample_in_bottleneck", False),
         "MODEL.RESNETS.OUT_FEATURES": [f"res{stage + 1}" for stage in stages][-config.get("num_feature_levels", 1) :],
     }

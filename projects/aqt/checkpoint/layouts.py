@@ -114,6 +114,14 @@ def from_resnet(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     return {_rename(key, _RESNET): value for key, value in weights.items() if not key.startswith("fc.")}
 
 
+def resnet_settings(weights: dict[str, Tensor]) -> dict[str, int]:
+    """The config keys of the ResNet among `weights`, which have our names. Raises KeyError if there is none."""
+    bottleneck = any(key.endswith("res2.0.conv3.weight") for key in weights)
+    blocks = {found[1] for key in weights if (found := re.search(r"\bres4\.(\d+)\.", key))}
+    depth = {(False, 2): 18, (False, 6): 34, (True, 6): 50, (True, 23): 101, (True, 36): 152}[bottleneck, len(blocks)]
+    return {"MODEL.RESNETS.DEPTH": depth, "MODEL.RESNETS.RES2_OUT_CHANNELS": 256 if bottleneck else 64}
+
+
 def is_release(weights: dict[str, Tensor]) -> bool:
     return "transformer.level_embed" in weights
 

@@ -1,5 +1,6 @@
 """Finding weights, and the files that go with them, on disk or on the Hugging Face hub."""
 
+import errno
 import re
 from pathlib import Path
 
@@ -41,9 +42,15 @@ def _is_on_hub(weights: str) -> bool:
 
 
 def _download(repository: str, name: str) -> Path:
-    from huggingface_hub import errors, hf_hub_download  # slow to import, and seldom needed
+    import huggingface_hub as hub  # slow to import, and seldom needed
 
     try:
-        return Path(hf_hub_download(repository, name))
-    except (OSError, errors.HfHubHTTPError, errors.EntryNotFoundError, errors.HFValidationError) as error:
+        if isinstance(cached := hub.try_to_load_from_cache(repository, name), str):
+            return Path(cached)
+        # Without a network this fails at once, where a download would try again for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, name))
+        return Path(hub.hf_hub_download(repository, name))
+    except Exception as error:  # The hub passes on the errors of its HTTP client, which differs by release.
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
         raise FileNotFoundError(type(error).__name__) from None

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from aqt.checkpoint import layouts
 from aqt.checkpoint.format import read_checkpoint
+from aqt.config.description import settings_of
 from aqt.data.labelled import class_key
 from aqt.errors import InputError
 
@@ -68,6 +69,18 @@ def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_
 def holds_detector(checkpoint: dict[str, Any]) -> bool:
     """Whether there is more than a backbone."""
     return layouts.is_release(checkpoint["model"]) or any(key.startswith("detector.") for key in checkpoint["model"])
+
+
+def model_settings(checkpoint: dict[str, Any], origin: str) -> dict[str, Any]:
+    """The YAML keys of the model that fits a checkpoint: a detector that describes itself, or an ImageNet ResNet."""
+    try:
+        if "architecture" in checkpoint:
+            return settings_of(checkpoint["architecture"])
+        if layouts.is_resnet(checkpoint["model"]):
+            return layouts.resnet_settings(layouts.from_resnet(checkpoint["model"]))
+    except KeyError:
+        pass
+    raise InputError(f"{origin} does not say which of aqt's models it fits. Use it in a recipe, with aqt train.")
 
 
 def _adapters(weights: dict[str, Tensor]) -> set[str]:

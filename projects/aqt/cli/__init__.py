@@ -7,13 +7,16 @@ installed as `aqt_cli`, and its modules import each other relatively and `aqt` o
 import argparse
 from collections.abc import Sequence
 
-from . import convert, demo, evaluate, export, predict, train
+from . import adapt, convert, demo, evaluate, export, predict, report, train, visualize
 from .reporting import reporting_mistakes
 
 COMMANDS = {
+    "adapt": adapt,
     "train": train,
     "predict": predict,
     "evaluate": evaluate,
+    "visualize": visualize,
+    "report": report,
     "export": export,
     "convert": convert,
     "demo": demo,

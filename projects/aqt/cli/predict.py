@@ -1,11 +1,9 @@
 """Detect objects in a folder of images, one image or a video."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from .detector import add_detector_arguments, load_detector
-from .signals import noting_stop_signals
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +18,7 @@ def run(arguments: argparse.Namespace) -> None:
     from aqt.engine.output import check_empty
     from aqt.errors import InputError
     from aqt.inference.sources import open_source
+    from aqt.signals import Interrupted, noting_stop_signals
     from aqt.visualization.predictions import write_predictions
 
     if not 0 <= arguments.threshold <= 1:
@@ -34,7 +33,6 @@ def run(arguments: argparse.Namespace) -> None:
     stop = [f"interrupted after {written.images} of {source.count} images"] if written.stopped else []
     message = "\n  ".join(["The output is incomplete:", *stop, *source.problems])
     if written.stopped:
-        print(f"aqt: {message}", file=sys.stderr)
-        sys.exit(128 + signals[0])  # as a shell reports a signal
+        raise Interrupted(message, signals[0])
     if source.problems:
         raise InputError(message)

@@ -1,5 +1,7 @@
-"""How a command ends on a user's mistake."""
+"""How a command ends on a user's mistake, or when it is stopped."""
 
+import errno
+import signal
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +9,21 @@ from typing import Any
 
 def reporting_mistakes(function: Callable[[], Any]) -> None:
     """Call `function`. A mistake ends the process with status 1 and one message on standard error."""
+    try:
+        _reporting_errors(function)
+    except KeyboardInterrupt as stop:
+        print(f"aqt: {str(stop) or 'Interrupted.'}", file=sys.stderr)
+        sys.exit(128 + getattr(stop, "number", signal.SIGINT))
+
+
+def _reporting_errors(function: Callable[[], Any]) -> None:
     from aqt.errors import InputError
 
     try:
         function()
     except InputError as error:
         sys.exit(f"aqt: {error}")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        sys.exit(f"aqt: cannot write {error.filename or 'the output'}: {error.strerror}")

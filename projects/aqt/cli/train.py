@@ -2,7 +2,9 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from .reporting import reporting_mistakes
 
@@ -20,25 +22,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from aqt.config import get_config
+    from aqt.data.loaders import check_batch_size
+    from aqt.engine.building import as_tree
+
+    tree, processes = as_tree(get_config(arguments.config_file, arguments.opts)), max(arguments.num_gpus, 1)
+    if not arguments.eval_only:  # Here, so that it is said once and not by every process.
+        check_batch_size(tree.dataloader.train.get("total_batch_size", 0), processes * arguments.num_machines)
+    launch_reporting(
+        partial(_run_in_process, arguments),
+        tree.train.device,
+        processes_per_machine=processes,
+        machines=arguments.num_machines,
+        machine_rank=arguments.machine_rank,
+        url=arguments.dist_url,
+    )
+
+
+def launch_reporting(function: Callable[[], Any], device: str, **job: Any) -> None:
+    """`aqt.engine.launch`, with a mistake or a death in any process ending as a short message."""
     from torch.multiprocessing import ProcessExitedException
 
-    from aqt.config import get_config
     from aqt.engine import launch
-    from aqt.engine.building import as_tree
     from aqt.hardware import checked_device
 
-    settings = as_tree(get_config(arguments.config_file, arguments.opts)).train
     try:
-        launch(
-            partial(reporting_mistakes, partial(_run_in_process, arguments)),
-            device=checked_device(settings.device),
-            processes_per_machine=max(arguments.num_gpus, 1),
-            machines=arguments.num_machines,
-            machine_rank=arguments.machine_rank,
-            url=arguments.dist_url,
-        )
+        launch(partial(reporting_mistakes, function), device=checked_device(device), **job)
     except ProcessExitedException as error:
-        sys.exit(f"aqt: {error}")
+        print(f"aqt: {error}", file=sys.stderr)
+        sys.exit(max(error.exit_code, 1))
 
 
 def _run_in_process(arguments: argparse.Namespace) -> None:

@@ -6,6 +6,9 @@ from typing import Any
 from omegaconf import DictConfig
 
 from aqt.adaptation import InstanceAlignment, SpaceAlignment
+from aqt.config.defaults import DEFAULTS, default_config
+from aqt.config.keys import flatten
+from aqt.config.lazy import DETECTORS
 from aqt.data.augmentation import Mapper, resize
 from aqt.detectors import DETR, DeformableDETR
 from aqt.errors import InputError
@@ -48,6 +51,23 @@ def _plain(node: Any) -> Any:
     if hasattr(node, "__qualname__"):
         return f"{node.__module__}.{node.__qualname__}"
     return {"_target_": _plain(type(node))}
+
+
+def settings_of(architecture: dict[str, Any]) -> dict[str, Any]:
+    """The YAML keys of a described detector and its loss. Raises KeyError if a YAML recipe cannot build them."""
+    detector, loss = dict(architecture["detector"]), dict(architecture["loss"])
+    backbone, name = dict(detector.pop("backbone")), detector.pop("_target_")
+    if (_PARTS[backbone.pop("_target_")], _PARTS[loss.pop("_target_")]) != (registered_backbone, DETECTORS[name][1]):
+        raise KeyError(name)
+    del detector["num_classes"], detector["dropout"]  # These are the new run's to choose.
+    settings = {key: value for key, value in DEFAULTS.items() if key.startswith(("MODEL.DETECTOR.", "MODEL.LOSS."))}
+    del settings["MODEL.DETECTOR.DROPOUT"]
+    for section, arguments in (("DETECTOR", detector | {"name": name}), ("LOSS", loss)):
+        settings |= {f"MODEL.{section}.{key.upper()}": value for key, value in arguments.items()}
+    pixels = {f"MODEL.PIXEL_{kind.upper()}": architecture[f"pixel_{kind}"] for kind in ("mean", "std")}
+    # Detectron2's two builds have slightly different keys.
+    known = flatten(default_config())
+    return settings | pixels | {key: value for key, value in flatten({"MODEL": backbone}).items() if key in known}
 
 
 def rebuild(description: Any, origin: str) -> Any:

@@ -73,6 +73,7 @@ def to_lazy(cfg: CfgNode) -> DictConfig:
             "checkpoint_period": solver.CHECKPOINT_PERIOD,
             "checkpoints_to_keep": solver.CHECKPOINTS_TO_KEEP,
             "eval_period": cfg.TEST.EVAL_PERIOD,
+            "vis_period": cfg.VIS_PERIOD,
             "log_period": 20,
         },
     }

@@ -1,7 +1,8 @@
 """Finding image files and decoding them to upright 8-bit RGB."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from aqt.data import limits
+from aqt.data.cores import usable_cores
 from aqt.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
@@ -43,6 +45,25 @@ def image_size(path: str | Path) -> tuple[int, int]:
     """The (width, height) that `read_image` gives, from the file's header alone."""
     with opened_image(path) as image:
         return image.size[::-1] if _orientation(image) in (5, 6, 7, 8) else image.size
+
+
+def check_images(files: Sequence[str]) -> None:
+    """Decode every file, and name those that cannot be read."""
+
+    def problem(file: str) -> str:
+        try:
+            with opened_image(file) as image:
+                image.draft(None, (1, 1))  # A JPEG is still read to its end, in a fraction of the time.
+                upright_rgb(image)
+        except InputError as error:
+            return str(error)
+        return ""
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        problems = list(filter(None, pool.map(problem, dict.fromkeys(files))))
+    if problems:
+        more = [f"and {len(problems) - 10} more"] * (len(problems) > 10)
+        raise InputError("\n  ".join(problems[:10] + more))
 
 
 def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:

@@ -7,9 +7,11 @@ number of processes and workers changes nothing, and a resumed run needs no save
 import itertools
 import logging
 import math
+import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -21,8 +23,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from aqt.data.catalog import LabelledSet, list_images, load_labelled
 from aqt.data.cores import usable_cores
-from aqt.data.images import read_image
+from aqt.data.images import check_images
 from aqt.errors import InputError
+from aqt.signals import STOP_SIGNALS
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +41,14 @@ def with_image_folders(datasets: Sequence[str], images: Sequence[str]) -> list[t
     if images and len(images) != len(datasets):
         raise InputError(f"There are {len(datasets)} datasets, {list(datasets)}, but {len(images)} image folders.")
     return list(zip(datasets, images or [""] * len(datasets), strict=True))
+
+
+def check_batch_size(images: int, processes: int) -> None:
+    if images % max(processes, 1):
+        raise InputError(
+            f"{processes} processes cannot share a batch of {images} images equally. "
+            "Change SOLVER.IMS_PER_BATCH or the number of processes."
+        )
 
 
 def source_records(*, datasets: Sequence[str], images: Sequence[str], class_names: Sequence[str]) -> list[Record]:
@@ -79,6 +90,18 @@ class _Samples(Dataset):
             np.random.set_state(outer_state)
 
 
+def _leave_stopping_to_the_parent(_: int) -> None:
+    """A terminal or a scheduler signals every process of a job. A worker must live until the trainer has saved."""
+
+    def end_when_the_parent_says() -> None:
+        while signal.sigwaitinfo(STOP_SIGNALS).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    threading.Thread(target=end_when_the_parent_says, daemon=True).start()
+
+
 def _load(samples: _Samples, batches: Iterable[list[Key]], workers: int) -> Iterator[list[Record | InputError]]:
     loader = DataLoader(
         samples,
@@ -86,6 +109,7 @@ def _load(samples: _Samples, batches: Iterable[list[Key]], workers: int) -> Iter
         num_workers=min(workers, usable_cores()),
         # A process that was spawned would spawn its workers, and a LazyConfig's own mapper cannot be pickled.
         multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
+        worker_init_fn=_leave_stopping_to_the_parent if sys.platform == "linux" else None,
         collate_fn=list,
         pin_memory=torch.cuda.is_initialized(),
         generator=torch.Generator(),  # leaves the global generator, which dropout draws from, alone
@@ -114,11 +138,7 @@ class TrainingLoader:
         """
         if not records:
             raise InputError("There are no images to train on. Set DATASETS.TRAIN.")
-        if total_batch_size % comm.get_world_size():
-            raise InputError(
-                f"{comm.get_world_size()} processes cannot share a batch of {total_batch_size} images equally. "
-                "Change SOLVER.IMS_PER_BATCH or the number of processes."
-            )
+        check_batch_size(total_batch_size, comm.get_world_size())
         self.samples = _Samples(records, mapper)
         self.size = len(records)
         self._unreadable: set[int] = set()
@@ -169,8 +189,7 @@ class EvaluationLoader:
 
     def check_images(self) -> None:
         """Decode every image of the set, so that a broken one shows before a run and not at its end."""
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            list(pool.map(lambda record: read_image(record["file_name"]).shape, self.dataset.records))
+        check_images([record["file_name"] for record in self.dataset.records])
 
     def __len__(self) -> int:
         return len(self.records)

@@ -11,9 +11,12 @@ import torch.distributed as dist
 import torch.multiprocessing
 
 from aqt.errors import InputError
+from aqt.signals import noting_stop_signals
 
 # Processes wait for each other while the first one scores a large validation set.
 _TIMEOUT = timedelta(minutes=30)
+# Once a process has died, the others may be waiting for it, deaf to SIGTERM.
+_GRACE_SECONDS = 5
 
 
 def launch(
@@ -49,7 +52,15 @@ def launch(
         url,
         threads,
     )
-    torch.multiprocessing.spawn(_join, args=job, nprocs=processes_per_machine)
+    context = torch.multiprocessing.spawn(_join, args=job, nprocs=processes_per_machine, join=False)
+
+    def pass_on() -> None:
+        for process in context.processes:
+            process.terminate()
+
+    with noting_stop_signals(pass_on):
+        while not context.join(grace_period=_GRACE_SECONDS):
+            pass
 
 
 def _join(

@@ -1,5 +1,7 @@
-"""A run's output folder: its log, its copy of the config and its last checkpoint."""
+"""A run's output folder: its lock, its log and its copy of the config."""
 
+import fcntl
+import json
 import logging
 import sys
 from collections.abc import Iterator
@@ -13,7 +15,13 @@ from detectron2.utils.file_io import PathManager
 from omegaconf import DictConfig
 
 from aqt.config import dump_config
+from aqt.data.atomic import write_atomically
+from aqt.engine.saving import holds_checkpoints
 from aqt.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_LOCK = ".lock"
 
 
 @contextmanager
@@ -29,29 +37,28 @@ def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
     if comm.is_main_process() and folder:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            handlers.append(logging.FileHandler(folder / "log.txt", encoding="utf-8"))
+            handlers.append(_LogFile(folder / "log.txt", encoding="utf-8"))
         except OSError as error:
             raise InputError(f"Cannot write to the output folder {folder}: {error.strerror}.") from None
-    loggers = {logger: logger.level for logger in map(logging.getLogger, ("aqt", "detectron2", "fvcore"))}
+    loggers = {each: each.level for each in map(logging.getLogger, ("aqt", "detectron2", "fvcore"))}
     for handler in handlers:
-        handler.addFilter(_is_no_mistake)
         handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%m/%d %H:%M:%S"))
-    for logger in loggers:
-        logger.setLevel(logging.INFO)
-        logger.handlers += handlers
+    for each in loggers:
+        each.setLevel(logging.INFO)
+        each.handlers += handlers
     try:
         yield
     finally:
-        for logger, level in loggers.items():
-            logger.setLevel(level)
-            logger.handlers = [handler for handler in logger.handlers if handler not in handlers]
+        for each, level in loggers.items():
+            each.setLevel(level)
+            each.handlers = [handler for handler in each.handlers if handler not in handlers]
         for handler in handlers:
             handler.close()
 
 
-def _is_no_mistake(record: logging.LogRecord) -> bool:
-    """Detectron2's trainer logs a traceback for every error. A user's mistake needs only its message."""
-    return not (record.exc_info and isinstance(record.exc_info[1], InputError))
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk, logging would print a traceback for every line. The next checkpoint reports it."""
 
 
 def check_empty(folder: Path) -> None:
@@ -60,19 +67,52 @@ def check_empty(folder: Path) -> None:
         raise InputError(f"{folder} is not an empty folder. Choose another --output.")
 
 
+def check_unused(folder: Path, resume: bool) -> None:
+    """For a command that trains: refuse a folder with any files but those of a run, which only `resume` may touch."""
+    if holds_checkpoints(folder) and not resume:
+        raise InputError(f"{folder} holds a run already. Continue it with --resume, or choose another --output.")
+    if not (folder / _LOCK).exists():  # Otherwise its files are those of a run, if only of one that failed early.
+        check_empty(folder)
+
+
 def unused_folder(stem: Path) -> Path:
     """The first of `stem`1, `stem`2 and so on that does not exist."""
     return next(folder for number in count(1) if not (folder := stem.with_name(f"{stem.name}{number}")).exists())
 
 
-def last_checkpoint(folder: Path) -> Path | None:
-    pointer = folder / "last_checkpoint"
-    return folder / pointer.read_text().strip() if pointer.is_file() else None
+@contextmanager
+def owning(folder: Path) -> Iterator[None]:
+    """Keep other runs out of `folder`. The system frees the lock however the process ends."""
+    if not comm.is_main_process():
+        yield
+        return
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / _LOCK).open("w")
+    except OSError as error:
+        raise InputError(f"Cannot write to the output folder {folder}: {error.strerror}.") from None
+    with lock:
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Unlike flock's, forked workers do not inherit it.
+        except (BlockingIOError, PermissionError):
+            raise InputError(f"Another run is using {folder}. Stop it, or choose another OUTPUT_DIR.") from None
+        except OSError as error:  # Some cluster file systems are mounted without locks.
+            logger.warning("Cannot lock %s (%s). Make sure that no other run uses it.", folder, error.strerror)
+        yield
+
+
+def forget_unsaved_steps(folder: Path, first_step: int) -> None:
+    """Remove what a killed run left: half-written files, and the metrics of steps that will be done again."""
+    for partial in folder.glob(".*.partial"):
+        partial.unlink()
+    if (metrics := folder / "metrics.json").is_file():
+        whole = [line for line in metrics.read_text().splitlines(keepends=True) if line.endswith("}\n")]
+        write_atomically(metrics, "".join(line for line in whole if json.loads(line)["iteration"] < first_step))
 
 
 def save_config(cfg: CfgNode | DictConfig, folder: Path) -> None:
     """A YAML recipe's copy can be run again. A LazyConfig's is for reading: its Python file is what runs."""
     if isinstance(cfg, CfgNode):
-        (folder / "config.yaml").write_text(dump_config(cfg), encoding="utf-8")
+        write_atomically(folder / "config.yaml", dump_config(cfg))
     else:
         LazyConfig.save(cfg, str(folder / "lazy_config.yaml"))

@@ -1,16 +1,17 @@
 """From a config to a finished run."""
 
 import logging
+import zlib
 from pathlib import Path
 from typing import Any
 
 import torch
 from detectron2.config import CfgNode
-from detectron2.engine import default_writers, hooks
+from detectron2.engine import HookBase, default_writers, hooks
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
-from aqt.checkpoint import Checkpointer, load_weights, read_checkpoint
+from aqt.checkpoint import load_weights
 from aqt.checkpoint.weights import apply_checkpoint
 from aqt.config.classes import set_classes, source_class_names
 from aqt.config.description import describe
@@ -18,8 +19,10 @@ from aqt.config.keys import literal
 from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
 from aqt.engine.building import as_tree, build_model, load_trained_model
-from aqt.engine.output import last_checkpoint, logging_to, save_config, unused_folder
-from aqt.engine.scoring import Results, Scoring
+from aqt.engine.output import forget_unsaved_steps, logging_to, owning, save_config, unused_folder
+from aqt.engine.pictures import PeriodicPictures
+from aqt.engine.saving import Saving, holds_checkpoints, newest_checkpoint
+from aqt.engine.scoring import Evaluation, Results, Scoring
 from aqt.engine.teaching import Teaching
 from aqt.engine.trainer import Trainer
 from aqt.errors import InputError
@@ -30,57 +33,68 @@ logger = logging.getLogger(__name__)
 
 
 def run_training(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bool = True) -> Results:
-    """Train, evaluate, and return the scores. With `resume`, go on from the output folder's last checkpoint."""
+    """Train, evaluate, and return the scores. With `resume`, go on from the output folder's newest checkpoint.
+
+    SIGTERM and Ctrl-C save a checkpoint, and then raise `KeyboardInterrupt`.
+    """
     tree = as_tree(cfg)
     settings, folder = tree.train, Path(tree.train.output_dir)
-    last = last_checkpoint(folder)
-    if last and not resume:
-        raise InputError(f"{folder} holds a run already. Continue it with --resume, or choose another OUTPUT_DIR.")
-    with logging_to(folder, console):
-        checkpoint = read_checkpoint(last) if last else None
-        if len(set(comm.all_gather(checkpoint and checkpoint.get("iteration")))) > 1:
-            raise InputError(f"The machines find different checkpoints in {folder}. Share it, or copy it to each.")
-        if settings.seed < 0:
-            settings.seed = checkpoint["trainer"]["seed"] if checkpoint else int(comm.shared_random_seed())
-        trainer, scoring = build_trainer(tree)
-        for loader in scoring.loaders.values():
-            loader.check_images()
-        # Only now, so that a mistake in the settings or the data shows before any download.
-        if checkpoint:
-            _restore(trainer, checkpoint, str(last), settings.max_iter)
-        else:
-            load_weights(trainer.model, settings.init_checkpoint, settings.init_classes)
+    with owning(folder):
+        if holds_checkpoints(folder) and not resume:
+            raise InputError(f"{folder} holds a run already. Continue it with --resume, or choose another OUTPUT_DIR.")
+        with logging_to(folder, console):
+            trainer, scoring = _ready_trainer(tree)
+            trainer.register_hooks(_hooks(tree, trainer, scoring))
+            if comm.is_main_process():
+                forget_unsaved_steps(folder, trainer.start_iter)
+                save_config(cfg, folder)
+                writers = default_writers(str(folder), settings.max_iter)
+                trainer.register_hooks([hooks.PeriodicWriter(writers, settings.log_period)])
+            logger.info(
+                "Training on %s in %s with %d process(es), seed %d. Classes: %s. Alignment: %s.",
+                *(trainer.model.device, trainer.precision, comm.get_world_size(), settings.seed),
+                *(", ".join(trainer.model.class_names), ", ".join(trainer.model.adapters) or "none"),
+            )
+            if trainer.target_loader and trainer.burn_in >= settings.max_iter:
+                logger.warning("SOLVER.BURN_IN covers all %d steps, so this run will not adapt.", settings.max_iter)
+            trainer.train(trainer.start_iter, settings.max_iter)
+            return scoring.latest
 
-        evaluation = hooks.EvalHook(settings.eval_period, lambda: scoring(trainer.delivered_model))
-        if comm.is_main_process():
-            save_config(cfg, folder)
-            checkpointer = Checkpointer(
-                trainer.model,
-                str(folder),
-                description=describe(tree),
-                delivered=lambda: trainer.delivered_model,
-                trainer=trainer,
-            )
-            saving = hooks.PeriodicCheckpointer(
-                checkpointer,
-                settings.checkpoint_period or settings.max_iter + 1,
-                max_to_keep=settings.checkpoints_to_keep or None,
-            )
-            writing = hooks.PeriodicWriter(default_writers(str(folder), settings.max_iter), settings.log_period)
-            trainer.register_hooks([hooks.IterationTimer(), saving, evaluation, writing])
-            if trainer.start_iter == settings.max_iter:  # No step is left that would save it.
-                checkpointer.save("model_final", iteration=trainer.iter)
-        else:
-            trainer.register_hooks([evaluation])
-        logger.info(
-            "Training on %s in %s with %d process(es), seed %d. Classes: %s. Alignment: %s.",
-            *(trainer.model.device, trainer.precision, comm.get_world_size(), settings.seed),
-            *(", ".join(trainer.model.class_names), ", ".join(trainer.model.adapters) or "none, the source alone"),
-        )
-        if trainer.target_loader and trainer.burn_in >= settings.max_iter:
-            logger.warning("SOLVER.BURN_IN covers all %d steps, so this run will not adapt.", settings.max_iter)
-        trainer.train(trainer.start_iter, settings.max_iter)
-        return scoring.latest
+
+def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
+    """With its data checked, and its first weights or the output folder's newest checkpoint loaded."""
+    settings, folder = tree.train, Path(tree.train.output_dir)
+    path, checkpoint = newest_checkpoint(folder) or (None, None)
+    if len(set(comm.all_gather(checkpoint and checkpoint["iteration"]))) > 1:
+        raise InputError(f"The machines find different checkpoints in {folder}. Share it, or copy it to each.")
+    if settings.seed < 0:
+        settings.seed = checkpoint["trainer"]["seed"] if checkpoint else int(comm.shared_random_seed())
+    trainer, scoring = build_trainer(tree)
+    for loader in scoring.loaders.values():
+        loader.check_images()
+    # Only now, so that a mistake in the settings or the data shows before any download.
+    if checkpoint:
+        restore(trainer, checkpoint, str(path), tree)
+    else:
+        load_weights(trainer.model, settings.init_checkpoint, settings.init_classes)
+    return trainer, scoring
+
+
+def _hooks(tree: DictConfig, trainer: Trainer, scoring: Scoring) -> list[HookBase]:
+    settings = tree.train
+    evaluation = Evaluation(settings.eval_period, lambda: scoring(trainer.delivered_model))
+    if not comm.is_main_process():
+        return [evaluation]
+    description = describe(tree) | {"started_from": _start(tree)}
+    folder, period, keep = Path(settings.output_dir), settings.checkpoint_period, settings.checkpoints_to_keep
+    pictures = PeriodicPictures(settings.get("vis_period", 0), tree.dataloader.test.mapper)
+    return [hooks.IterationTimer(), Saving(folder, description, period=period, keep=keep), evaluation, pictures]
+
+
+def _start(tree: DictConfig) -> str:
+    """The first weights' name, and a checksum in place of their path, which is the user's own business."""
+    weights = tree.train.init_checkpoint
+    return f"{Path(weights).name or 'none'} ({zlib.crc32(ascii([weights, *tree.train.init_classes]).encode()):08x})"
 
 
 def run_evaluation(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bool = True) -> Results:
@@ -89,12 +103,12 @@ def run_evaluation(cfg: CfgNode | DictConfig, *, resume: bool = False, console: 
     folder = Path(tree.train.output_dir)
     if not tree.dataloader.test.datasets:
         raise InputError("There is nothing to evaluate on. Set DATASETS.TEST.")
-    last = last_checkpoint(folder)
+    last = (newest_checkpoint(folder) or [None])[0] if resume else None
     # A run's own scores stay as they are.
-    output = comm.all_gather(unused_folder(folder / "eval") if last else folder)[0]
+    output = comm.all_gather(unused_folder(folder / "eval") if holds_checkpoints(folder) else folder)[0]
     tree.train.output_dir = literal(str(output))
     with logging_to(output, console):
-        model = load_trained_model(tree, (resume and last) or tree.train.init_checkpoint)
+        model = load_trained_model(tree, last or tree.train.init_checkpoint)
         logger.info("Writing scores to %s", output)
         return Scoring(tree, model)()
 
@@ -145,11 +159,20 @@ def _target_loader(tree: DictConfig, source: TrainingLoader) -> TrainingLoader:
     return target
 
 
-def _restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, max_iter: int) -> None:
+def restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, tree: DictConfig) -> None:
+    """Go on from `checkpoint` with the settings of `tree`. One that can no longer take effect is refused."""
+    max_iter = tree.train.max_iter
+    if checkpoint.get("started_from", _start(tree)) != _start(tree):
+        raise InputError(
+            f"{origin} began from the weights {checkpoint['started_from']}, so MODEL.WEIGHTS and "
+            "MODEL.WEIGHTS_CLASSES cannot change on --resume. Set them as they were, or choose another OUTPUT_DIR."
+        )
     if checkpoint.get("class_names") != trainer.model.class_names:
         raise InputError(f"{origin} is no run on the classes {', '.join(trainer.model.class_names)}, in that order.")
     apply_checkpoint(trainer.model, checkpoint, origin)
     trainer.load_state_dict(checkpoint["trainer"])
     trainer.start_iter = trainer.iter + 1
+    if trainer.teaching.steps and trainer.start_iter < trainer.burn_in:
+        raise InputError(f"{origin} has a teacher already, so SOLVER.BURN_IN cannot move past its step.")
     if trainer.start_iter > max_iter:
         raise InputError(f"{origin} is at step {trainer.start_iter}, past SOLVER.MAX_ITER, {max_iter}.")

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from detectron2.engine import hooks
 from detectron2.evaluation import inference_on_dataset
 from omegaconf import DictConfig
 
 from aqt.config.lazy import build
 from aqt.evaluation import AP50Evaluator
-from aqt.hardware import autocast, choose_precision
+from aqt.hardware import autocast, choose_precision, naming_what_saves_memory
 from aqt.meta_arch import AdaptiveDetector
 
 Results = dict[str, Any]
@@ -36,10 +37,22 @@ class Scoring:
 
     def __call__(self, model: AdaptiveDetector | None = None) -> Results:
         """`model` is another with the same classes, such as the teacher."""
-        with autocast(self.model.device, self.precision):
+        with autocast(self.model.device, self.precision), naming_what_saves_memory("Lower INPUT.MAX_SIZE_TEST."):
             results = {
                 name: inference_on_dataset(model or self.model, loader, self.evaluators[name])
                 for name, loader in self.loaders.items()
             }
         self.latest = results.get("", results)
         return self.latest
+
+
+class Evaluation(hooks.EvalHook):
+    """Also scores a run that stopped on a collapse, but none that is interrupted or has failed."""
+
+    def after_step(self) -> None:
+        if not (self.trainer.interrupted or self.trainer.teaching.collapse):
+            super().after_step()
+
+    def after_train(self) -> None:
+        if self.trainer.finished:
+            self._do_eval()

@@ -1,6 +1,7 @@
 """What a step does after the burn-in, besides alignment: pseudo-labels, strong views and averaging."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from aqt.data.loaders import Record
 from aqt.data.views import StrongViews
+from aqt.engine.collapse import SOUND, Health
 from aqt.meta_arch import AdaptiveDetector, Teacher
 
 _VIEW_STREAM = 2  # The loaders have 0 and 1.
@@ -20,6 +22,9 @@ class Teaching:
     def __init__(self, teacher: Teacher | None = None, views: StrongViews | None = None) -> None:
         self.teacher, self.views = teacher, views
         self.steps = 0  # that the teacher has followed
+        self.collapse = ""  # why training must stop
+        self._health = Health()
+        self._last_sound: dict[str, Tensor] = {}  # the teacher's weights, while it is not sound itself
         self._label_counts: Tensor | None = None
 
     @property
@@ -55,6 +60,20 @@ class Teaching:
             self.teacher.follow(student, self.steps, steps)
             self.steps += 1
 
+    def watch(self, signals: Mapping[str, float], images: int) -> None:
+        """Judge a step's `signals`, the same in every process. On a collapse, the last sound teacher returns."""
+        if self.teacher is None or self._label_counts is None or not self.teacher.stop_on_collapse:
+            return
+        severity, finding = self._health.update(signals, images)
+        detector = self.teacher.model.detector
+        if severity < SOUND:
+            self._last_sound = {}
+        elif not self._last_sound:
+            self._last_sound = {key: value.to("cpu", copy=True) for key, value in detector.state_dict().items()}
+        if severity >= 1:
+            detector.load_state_dict(self._last_sound)
+            self.collapse = f"Self-training collapsed: on the target, {finding}. This is the last sound model."
+
     def signals(self) -> dict[str, Tensor]:
         if self.teacher is None or self._label_counts is None:
             return {}
@@ -70,7 +89,13 @@ class Teaching:
         if self.teacher is None or not self.steps:
             return {}
         tallies = {key: value for key, value in self.teacher.state_dict().items() if not key.startswith("model.")}
-        return {"steps": self.steps, "student": student.detector.state_dict(), "tallies": tallies}
+        return {
+            "steps": self.steps,
+            "student": student.detector.state_dict(),
+            "tallies": tallies,
+            "health": asdict(self._health),
+            "last_sound": self._last_sound,
+        }
 
     def load_state_dict(self, student: AdaptiveDetector, state: dict[str, Any]) -> None:
         """`student` holds the checkpoint's model, which goes to the teacher."""
@@ -78,6 +103,7 @@ class Teaching:
             return
         if self.teacher:
             self.teacher.start_from(student)
-            self.teacher.load_state_dict(state["tallies"], strict=False)
-            self.steps = state["steps"]
+            # With keys left out, Detectron2's frozen norms would reset their statistics.
+            self.teacher.load_state_dict(self.teacher.state_dict() | state["tallies"])
+            self.steps, self._health, self._last_sound = state["steps"], Health(**state["health"]), state["last_sound"]
         student.detector.load_state_dict(state["student"])

@@ -2,10 +2,13 @@
 
 import logging
 import math
+import signal
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import chain
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -18,10 +21,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from aqt.adaptation import Alignment
 from aqt.data.loaders import Record, TrainingLoader
+from aqt.engine.storage import RecentEvents
 from aqt.engine.teaching import Teaching
 from aqt.errors import InputError
-from aqt.hardware import autocast
+from aqt.hardware import autocast, naming_what_saves_memory
 from aqt.meta_arch import AdaptiveDetector, StepTotals
+from aqt.signals import Interrupted, noting_stop_signals
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +75,10 @@ class Trainer(TrainerBase):
         self.teaching = teaching or Teaching()
         self.scaler = torch.GradScaler(model.device.type, enabled=precision == torch.float16)
         self._base_rates = [group["lr"] for group in optimizer.param_groups]
-        self._skipped_in_a_row = 0
+        self.interrupted = self.finished = False
+        self.skipped_steps = self._skipped_in_a_row = 0
+        self._stop_signals: list[int] = []
+        self._recent_signals: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=20))
         self._signals: dict[str, Any] = defaultdict(float)
         self._parallel_model = create_ddp_model(
             model,
@@ -83,6 +91,37 @@ class Trainer(TrainerBase):
     def delivered_model(self) -> AdaptiveDetector:
         """What is scored and saved: the teacher, once there is one."""
         return self.teaching.averaged_model or self.model
+
+    def train(self, start_iter: int, max_iter: int) -> None:
+        """Detectron2's loop, which also ends after the step in which a signal came or the teacher collapsed."""
+        logger.info("Starting training from iteration %d", start_iter)
+        self.iter, self.start_iter, self.max_iter = start_iter, start_iter, max_iter
+        with RecentEvents(start_iter) as self.storage:
+            try:
+                self._run_steps()
+            finally:
+                self.after_train()
+        if self.teaching.collapse:
+            logger.warning("%s", self.teaching.collapse)
+
+    def _run_steps(self) -> None:
+        with noting_stop_signals() as self._stop_signals:
+            self.before_train()
+            for step in range(self.start_iter, self.max_iter):
+                self.iter = step
+                self.before_step()
+                with naming_what_saves_memory():
+                    self.run_step()
+                self.after_step()
+                if self.interrupted:
+                    comm.synchronize()  # A launcher ends all processes once one has ended.
+                    message = f"Stopped after step {step}, which is saved. Continue with --resume."
+                    raise Interrupted(message, next(iter(self._stop_signals), signal.SIGTERM))
+                if self.teaching.collapse:
+                    break
+            else:
+                self.iter = self.max_iter
+        self.finished = True
 
     def before_train(self) -> None:
         self._source_batches = self.source_loader.batches(self.seed, self.start_iter)
@@ -97,16 +136,16 @@ class Trainer(TrainerBase):
 
     def run_step(self) -> None:
         start = time.perf_counter()
+        adapting = self.iter >= self.burn_in
         source = next(self._source_batches)
-        target = next(self._target_batches) if self.target_loader is not None and self.iter >= self.burn_in else []
+        target = next(self._target_batches) if self.target_loader is not None and adapting else []
         data_time = time.perf_counter() - start
 
         torch.manual_seed(int(np.random.SeedSequence([self.seed, self.iter, comm.get_rank()]).generate_state(1)[0]))
         multiplier = self.lr_multiplier(self.iter / self.max_iter)
         for group, rate in zip(self.optimizer.param_groups, self._base_rates, strict=True):
             group["lr"] = rate * multiplier
-
-        if self.iter >= self.burn_in:
+        if adapting:
             with autocast(self.model.device, self.precision):
                 source, target = self.teaching.prepare(self.model, source, target, [self.seed, self.iter])
 
@@ -115,19 +154,32 @@ class Trainer(TrainerBase):
         losses = self.accumulate_gradients(source, target)
         self.scaler.unscale_(self.optimizer)
         norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip_norm or math.inf)
-        total = sum(losses.values())
-        metrics = _mean_over_processes({"total_loss": total, **losses, "gradient_norm": norm, **self._signals})
+        # One exchange serves all, so that the processes skip a step, or stop, together.
+        asked_to_stop = torch.full_like(norm, bool(self._stop_signals))
+        metrics = {"total_loss": sum(losses.values()), **losses, "gradient_norm": norm}
+        means = _mean_over_processes(metrics | self._signals | {"stop": asked_to_stop})
+        metrics, signals = ({name: means[name] for name in part} for part in (metrics, self._signals))
+        self.interrupted = means["stop"] > 0
         if all(map(math.isfinite, metrics.values())):
             self.scaler.step(self.optimizer)
-            if self.iter >= self.burn_in:
+            if adapting:
                 self.teaching.follow(self.model, self.max_iter - self.burn_in)
+                self.teaching.watch(signals, len(target) * comm.get_world_size())
             self._skipped_in_a_row = 0
             self.storage.put_scalars(**metrics)
+            self._log_signals(signals)
         else:
             self._skip(metrics, source + target)
         self.scaler.update()
         self.storage.put_scalar("data_time", data_time)
-        self.storage.put_scalar("lr", self.optimizer.param_groups[0]["lr"], smoothing_hint=False)
+        rate = self.optimizer.param_groups[0]["lr"]
+        self.storage.put_scalars(lr=rate, skipped_steps=self.skipped_steps, smoothing_hint=False)
+
+    def _log_signals(self, signals: dict[str, float]) -> None:
+        """As means. Detectron2's median of accuracies on two images would be 0, a half or 1."""
+        for name, value in signals.items():
+            self._recent_signals[name].append(value)
+            self.storage.put_scalar(name, fmean(self._recent_signals[name]), smoothing_hint=False)
 
     def accumulate_gradients(self, source: list[Record], target: list[Record]) -> dict[str, Any]:
         """Add the gradient of the joint batch's loss to the model's. Returns this process's losses."""
@@ -157,12 +209,14 @@ class Trainer(TrainerBase):
         return [domain[start : start + size] for domain in (target, source) for start in range(0, len(domain), size)]
 
     def _skip(self, metrics: dict[str, float], batch: list[Record]) -> None:
+        self.skipped_steps += 1
         self._skipped_in_a_row += 1
         names = ", ".join(name for name, value in metrics.items() if not math.isfinite(value))
         if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
+            images = chain(*comm.all_gather([sample["file_name"] for sample in batch]))
             raise InputError(
                 f"Training diverged: {self._skipped_in_a_row} steps in a row were not finite. At step {self.iter} "
-                f"these were not: {names}. Its images: {', '.join(sample['file_name'] for sample in batch)}. "
+                f"these were not: {names}. Its images: {', '.join(images)}. "
                 "Try a lower SOLVER.BASE_LR."
             )
         logger.warning("Step %d is skipped, since these are not finite: %s", self.iter, names)
@@ -174,6 +228,7 @@ class Trainer(TrainerBase):
             "seed": self.seed,
             "optimizer": moments,
             "scaler": self.scaler.state_dict(),
+            "skipped_steps": self.skipped_steps,
             "teaching": self.teaching.state_dict(self.model),
         }
 
@@ -185,6 +240,7 @@ class Trainer(TrainerBase):
         moments = {index: state["optimizer"][name] for index, name in enumerate(ordered) if name in state["optimizer"]}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         self.teaching.load_state_dict(self.model, state.get("teaching", {}))
+        self.skipped_steps = state.get("skipped_steps", 0)
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
 

@@ -32,6 +32,7 @@ class Teacher(nn.Module):
         precision: float,
         doubt_precision: float,
         max_labels: float,
+        stop_on_collapse: bool,
     ) -> None:
         """
         Args:
@@ -39,9 +40,10 @@ class Teacher(nn.Module):
             precision: that detections as sure as a label have on the source.
             doubt_precision: the same for doubtful boxes, which are neither object nor background. 0 is none.
             max_labels: a class's most labels an image, as a multiple of its boxes in a source image.
+            stop_on_collapse: whether the trainer watches the `signals`.
         """
         super().__init__()
-        self.average_span = average_span
+        self.average_span, self.stop_on_collapse = average_span, stop_on_collapse
         self.model = deepcopy(model, {id(model.adapters): nn.ModuleDict()}).eval().requires_grad_(False)
         self.thresholds = Thresholds(
             model.detector.num_classes, precision=precision, doubt_precision=doubt_precision, max_labels=max_labels

@@ -1,0 +1,94 @@
+"""A run's checkpoints: when they are written, which are kept, and which one a resumed run starts from."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from detectron2.engine import HookBase
+
+from aqt.checkpoint import read_checkpoint, write_checkpoint
+from aqt.data.atomic import write_atomically
+from aqt.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+FINAL = "model_final.pth"
+
+
+def numbered_checkpoints(folder: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((path for path in folder.glob("model_*.pth") if re.fullmatch(r"model_\d{7,}", path.stem)), key=_step)
+
+
+def _step(path: Path) -> int:
+    return int(path.stem.removeprefix("model_"))
+
+
+def _named_checkpoints(folder: Path) -> list[Path]:
+    """Those whose step only their content tells."""
+    pointer = folder / "last_checkpoint"
+    paths = {folder / FINAL, folder / pointer.read_text().strip()} if pointer.is_file() else {folder / FINAL}
+    return sorted(path for path in paths.difference(numbered_checkpoints(folder)) if path.is_file())
+
+
+def holds_checkpoints(folder: Path) -> bool:
+    return bool(_named_checkpoints(folder) or numbered_checkpoints(folder))
+
+
+def newest_checkpoint(folder: Path) -> tuple[Path, dict[str, Any]] | None:
+    """The whole checkpoint with the latest step. A kill can leave `last_checkpoint` naming an older one."""
+    newest, latest_step, problems = None, -1, []
+    numbered = numbered_checkpoints(folder)
+    for path in [*_named_checkpoints(folder), *reversed(numbered)]:
+        if path in numbered and _step(path) <= latest_step:
+            break
+        try:
+            checkpoint = read_checkpoint(path)
+            if "trainer" not in checkpoint:
+                raise InputError(f"{path} holds weights, but no run to continue.")
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        if checkpoint["iteration"] > latest_step:
+            newest, latest_step = (path, checkpoint), checkpoint["iteration"]
+    if problems and not newest:
+        raise InputError(" ".join(problems))
+    for problem in problems:
+        logger.warning("Passing over a checkpoint: %s", problem)
+    return newest
+
+
+class Saving(HookBase):
+    """Saves every `period` steps, and whenever training ends in good order."""
+
+    def __init__(self, folder: Path, description: dict[str, Any], *, period: int, keep: int) -> None:
+        """A `period` of 0 saves only at the end, and a `keep` of 0 keeps all."""
+        self.folder, self.description, self.period, self.keep = folder, description, period, keep
+
+    def before_train(self) -> None:
+        if self.trainer.start_iter == self.trainer.max_iter:  # No step is left that would save it.
+            self.save(FINAL, self.trainer.iter - 1)
+
+    def after_step(self) -> None:
+        trainer = self.trainer
+        if trainer.interrupted or (self.period and (trainer.iter + 1) % self.period == 0):
+            self.save(f"model_{trainer.iter:07d}.pth", trainer.iter)
+        if trainer.iter + 1 == trainer.max_iter or trainer.teaching.collapse:
+            self.save(FINAL, trainer.iter)
+
+    def save(self, name: str, step: int) -> None:
+        trainer = self.trainer
+        # A teacher has no adapters, so the student's are kept beside it.
+        weights = trainer.model.state_dict() | trainer.delivered_model.state_dict()
+        state = trainer.state_dict() | {"iteration": step}
+        content = self.description | {"model": weights, "iteration": step, "trainer": state}
+        if trainer.teaching.collapse:
+            content["stopped"] = trainer.teaching.collapse
+        logger.info("Saving checkpoint to %s", self.folder / name)
+        write_checkpoint(self.folder / name, content)
+        write_atomically(self.folder / "last_checkpoint", name)  # Detectron2's tools read it.
+        # Only now that a newer one is whole. Any with a later step were passed over as damaged.
+        older = [path for path in numbered_checkpoints(self.folder) if _step(path) <= step]
+        for path in older[: -self.keep] if self.keep else []:
+            path.unlink()

@@ -1,0 +1,41 @@
+import pytest
+import torch
+
+from aqt.engine import run_training
+from aqt.engine.collapse import SOUND, Health
+from tests import tiny
+
+
+def severity(*later, first=3.0):
+    health = Health()
+    for detections, agreement in [(first, 0.7)] * 40 + list(later):
+        result = health.update({"sure_detections": detections, "agreement": agreement, "source_boxes": 8}, images=2)
+    return result
+
+
+@pytest.mark.parametrize("later", [[(7, 0.8)], [(2.5, 0.6)], [(12, 0.7), (7, 0.7)]])
+def test_a_teacher_that_improves_or_wavers_is_sound(later):
+    assert severity(*later)[0] < SOUND
+
+
+def test_a_target_that_is_crowded_or_empty_from_the_start_is_sound():
+    assert severity((40, 0.7), first=30)[0] < SOUND and severity((0, 0), first=0.1)[0] < SOUND
+
+
+@pytest.mark.parametrize(
+    ("later", "finding"),
+    [((28, 0.7), "rose from 8.0 to 28.0"), ((0.3, 0.7), "fell from 3.0"), ((3, 0.2), "70% to 20%")],
+)
+def test_each_kind_of_collapse_is_named(later, finding):
+    assert severity(later)[0] >= 1 and finding in severity(later)[1]
+
+
+def test_a_collapse_stops_the_run_and_delivers_the_last_sound_teacher(scenes, tmp_path, monkeypatch):
+    severities = iter([0, 0.5, 0, 0.5, 0.7, 1])
+    monkeypatch.setattr(Health, "update", lambda *_: (next(severities), "labels multiplied"))
+    settings = {"SOLVER.MAX_ITER": 50, "SOLVER.CHECKPOINT_PERIOD": 1}
+    results = run_training(tiny.run_config(scenes, tmp_path, tiny.PLUS | tiny.only() | settings))
+    final = tiny.saved(tmp_path)
+    assert final["iteration"] == 5 and "labels multiplied" in final["stopped"] and "AP50" in results["bbox"]
+    torch.testing.assert_close(final["model"], tiny.saved(tmp_path, "model_0000003.pth")["model"], rtol=0, atol=0)
+    assert tiny.logged(tmp_path, "pseudo_labels/car") and 0 <= tiny.logged(tmp_path, "agreement")[-1] <= 1
