@@ -107,6 +107,16 @@ def test_classes_are_matched_by_name_and_reported(tmp_path):
     assert set(saved["not_averaged"]) == {"bus", "dog", "train", "cat"}
 
 
+def test_the_curves_are_saved_beside_the_scores(tmp_path):
+    other = [200, 200, 240, 240]
+    evaluator = AP50Evaluator(labelled(["car"], [[(BOX, 0, 0), (other, 0, 0)]]), output_dir=str(tmp_path))
+    result = score(evaluator, {1: [(BOX, 0, 0.9), ([0, 0, 1, 1], 0, 0.8), (other, 0, 0.7)]})
+    curves = json.loads((tmp_path / "precision_recall.json").read_text())
+    assert curves["recall"] == [level / 100 for level in range(101)]
+    assert curves["precision"] == {"car": [1] * 51 + [0.66667] * 50}
+    assert 100 * np.mean(curves["precision"]["car"]) == pytest.approx(result["bbox"]["AP50"], abs=1e-3)
+
+
 @pytest.mark.parametrize("predictions", [{}, {1: []}])
 def test_no_predictions_score_zero(predictions):
     result = score(AP50Evaluator(labelled(["car"], [[(BOX, 0, 0)]])), predictions)

@@ -1,7 +1,7 @@
 """COCO's average precision for boxes, over all object sizes.
 
 Each image is matched as it arrives, so that processes share the work and exchange only the outcomes.
-D: detections, G: labelled boxes, T: IoU thresholds.
+D: detections, G: labelled boxes, T: IoU thresholds, R: recall levels.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MAX_DETECTIONS = 100  # for each class in each image
-_RECALL_LEVELS = np.linspace(0, 1, 101)
+RECALL_LEVELS = np.linspace(0, 1, 101)
 
 
 class Matches(NamedTuple):
@@ -47,9 +47,12 @@ def match_image(boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, labe
     return Matches(scores, classes, hits, ~hits & ~on_crowd)
 
 
-def average_precisions(images: list[Matches], box_counts: dict[int, int]) -> np.ndarray:
-    """AP in percent, [classes, T], of each class in `box_counts`, which gives its number of labels."""
-    result = np.zeros((len(box_counts), len(IOU_THRESHOLDS)))
+def precision_curves(images: list[Matches], box_counts: dict[int, int]) -> np.ndarray:
+    """[classes, T, R]: the best precision at each recall level or above. Its mean over the levels is the AP.
+
+    `box_counts` gives the classes, and the number of labels of each.
+    """
+    result = np.zeros((len(box_counts), len(IOU_THRESHOLDS), len(RECALL_LEVELS)))
     if not images:
         return result
     scores, classes, hits, misses = map(np.concatenate, zip(*images, strict=True))
@@ -60,7 +63,7 @@ def average_precisions(images: list[Matches], box_counts: dict[int, int]) -> np.
             true, false = hits[own, column].cumsum(), misses[own, column].cumsum()
             precision = np.append(true / np.maximum(true + false, 1), 0)  # 0 past the highest recall
             best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-            result[row, column] = 100 * best_from_here[np.searchsorted(true / count, _RECALL_LEVELS)].mean()
+            result[row, column] = best_from_here[np.searchsorted(true / count, RECALL_LEVELS)]
     return result
 
 

@@ -12,9 +12,9 @@ from aqt.data.atomic import write_atomically
 from aqt.data.catalog import load_labelled
 from aqt.data.labelled import LabelledSet, class_key
 from aqt.errors import InputError
-from aqt.evaluation.average_precision import Matches, average_precisions, match_image
+from aqt.evaluation.average_precision import Matches, match_image, precision_curves
 from aqt.evaluation.published import published_for
-from aqt.evaluation.report import Report
+from aqt.evaluation.report import CURVES_FILE, Report, curves_to_json
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class AP50Evaluator(DatasetEvaluator):
     Args:
         dataset: the labels, or a name or path for `load_labelled`.
         class_names: the model's classes, which `pred_classes` index. By default, the dataset's.
-        output_dir: where to write results.json.
+        output_dir: where to write results.json and precision_recall.json.
     """
 
     def __init__(
@@ -88,16 +88,19 @@ class AP50Evaluator(DatasetEvaluator):
         if unseen := len(self._labels) - len(matches):
             logger.warning("%d images were never given to the evaluator; their boxes count as missed", unseen)
         # In the dataset's order, so that equal scores rank the same on any number of processes.
-        report = self._report([matches[image_id] for image_id in self._labels if image_id in matches])
+        images = [matches[image_id] for image_id in self._labels if image_id in matches]
+        curves = precision_curves(images, self._box_counts)
+        report = self._report(100 * curves.mean(axis=-1), len(images))
         logger.info("%s", report.to_text())
         if self._output_dir:
             write_atomically(Path(self._output_dir, "results.json"), report.to_json())
+            write_atomically(Path(self._output_dir, CURVES_FILE), curves_to_json(report.classes, curves[:, 0]))
         return {"bbox": report.bbox}
 
-    def _report(self, images: list[Matches]) -> Report:
+    def _report(self, precisions: np.ndarray, images_seen: int) -> Report:
+        """`precisions` is the AP in percent, [classes, IoU thresholds]."""
         dataset = self._dataset
         classes = {dataset.class_names[index]: count for index, count in self._box_counts.items()}
-        precisions = average_precisions(images, self._box_counts)
         at_50, at_75 = precisions[:, 0], precisions[:, 5]
         bbox = {
             "AP50": float(at_50.mean()),
@@ -105,5 +108,5 @@ class AP50Evaluator(DatasetEvaluator):
             "AP": float(precisions.mean()),
             "AP75": float(at_75.mean()),
         }
-        paper = published_for(dataset.benchmark, len(images), list(classes))
+        paper = published_for(dataset.benchmark, images_seen, list(classes))
         return Report(dataset.name, dataset.protocol, len(self._labels), classes, self._not_averaged, bbox, paper)

@@ -1,14 +1,24 @@
 """A score with all that is needed to compare it: as a table and as JSON."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
+import numpy as np
 from tabulate import tabulate
 
 from aqt.data.labelled import class_key
+from aqt.evaluation.average_precision import RECALL_LEVELS
 from aqt.evaluation.published import Published
 
 METRIC = "AP50: average precision at IoU 0.5 by COCO's rules, in percent. AP is COCO's mean over IoU 0.5:0.95"
+CURVES_FILE = "precision_recall.json"
+
+
+def curves_to_json(class_names: Iterable[str], curves: np.ndarray) -> str:
+    """`curves` is the precision at IoU 0.5, [classes, recall levels]."""
+    precision = dict(zip(class_names, curves.round(5).tolist(), strict=True))
+    return json.dumps({"iou": 0.5, "recall": RECALL_LEVELS.round(2).tolist(), "precision": precision}) + "\n"
 
 
 @dataclass
