@@ -12,7 +12,9 @@ dependencies:
   - pycocotools >=2.0.11
   - setuptools >=77,<82 # Detectron2 0.6 imports pkg_resources
   - scipy
-  - scikit-learn
+  - scikit-learn >=1.5
+  - jinja2
+  - matplotlib-base >=3.6
   - numba
   - triton >=3.6 # Linux only. Compiles the GPU kernel; without a GPU, its tests run interpreted
   - huggingface_hub

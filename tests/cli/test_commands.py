@@ -37,6 +37,7 @@ def test_the_demo_prints_both_scores_and_saves_pictures(tmp_path, monkeypatch, c
     assert "AP50-car" in table and "source only" in table and "AQT" in table
     pictures = list((tmp_path / "output/demo2/pictures").iterdir())
     assert len(pictures) == 3 and Image.open(pictures[0]).width > 3 * 448
+    assert "On fog_test.json, adaptation" in (tmp_path / "output/demo2/report.html").read_text()
     assert not (tmp_path / "output/demo2/data/fog.json").exists()
 
 
@@ -55,7 +56,7 @@ def test_an_installed_wheel_trains_outside_the_checkout(scenes, tmp_path):
         (REPOSITORY / "projects/aqt", site / "aqt"),
         (REPOSITORY / "configs", site / "aqt/configs"),
     ):
-        files = [path.relative_to(folder) for path in folder.rglob("*") if path.suffix in (".py", ".yaml")]
+        files = [path.relative_to(folder) for path in folder.rglob("*") if path.suffix in (".py", ".yaml", ".html")]
         assert [file for file in files if not (installed / file).is_file()] == []
     search_path = os.pathsep.join([str(site), *filter(None, [os.environ.get("PYTHONPATH")])])
     command = [

@@ -61,16 +61,30 @@ class _LearnedQueryAlignment(Alignment):
         self.query = nn.Parameter(nn.init.xavier_uniform_(torch.empty(1, 1, width)))
         self.blocks = QueryBlocks(width, layers, heads, dropout)
 
+    def _read(self, features: Features) -> tuple[list[Tensor], Tensor, Tensor | None]:
+        """Each layer's tokens, their position and their padding."""
+        raise NotImplementedError
+
+    def describe(self, features: Features) -> Tensor:
+        return self.blocks(self.query[0], *self._read(features))
+
+    def attention(self, features: Features) -> Tensor:
+        """[B, layers, tokens]: where the query looks. Each layer's weights sum to 1 in evaluation mode."""
+        return self.blocks.attention_weights(self.query[0], *self._read(features))
+
 
 class SpaceAlignment(_LearnedQueryAlignment):
     """A query over the encoder's tokens of all levels, classified after every layer."""
 
-    def describe(self, features: Features) -> Tensor:
-        return self.blocks(self.query[0], features.encoder, features.encoder_position, features.grid.padding)
+    def _read(self, features: Features) -> tuple[list[Tensor], Tensor, Tensor | None]:
+        return features.encoder, features.encoder_position, features.grid.padding
 
 
 class InstanceAlignment(_LearnedQueryAlignment):
     """A query over the decoder's object queries, classified after the last layer."""
 
+    def _read(self, features: Features) -> tuple[list[Tensor], Tensor, Tensor | None]:
+        return features.decoder, features.decoder_position, None
+
     def describe(self, features: Features) -> Tensor:
-        return self.blocks(self.query[0], features.decoder, features.decoder_position)[:, -1:]
+        return super().describe(features)[:, -1:]

@@ -30,6 +30,10 @@ class QueryAttention(nn.Module):
 
     def forward(self, query: Tensor, tokens: Tensor, position: Tensor, padding: Tensor | None) -> Tensor:
         """`query` is [B, C], `tokens` [B, T, C], `position` [B or 1, T, C], `padding` [B, T]. Returns [B, C]."""
+        return self.attend(query, tokens, position, padding)[0]
+
+    def attend(self, query: Tensor, tokens: Tensor, position: Tensor, padding: Tensor | None) -> tuple[Tensor, Tensor]:
+        """What `forward` returns, and the attention weights [B, H, T]."""
         query_map, key_map, value_map = self.in_proj_weight.unflatten(0, (3, self.heads, -1))  # [H, C / H, C]
         # The key bias adds the same to every logit, so it has no effect.
         query_bias, _, value_bias = self.in_proj_bias.view(3, self.heads, -1)
@@ -45,7 +49,7 @@ class QueryAttention(nn.Module):
         mass = reverse(attention.sum(dim=-1, keepdim=True))  # not 1 after dropout
 
         values = torch.einsum("bhc,hdc->bhd", pooled, value_map) + mass * value_bias
-        return self.out_proj(values.flatten(1))
+        return self.out_proj(values.flatten(1)), attention
 
 
 class QueryBlock(nn.Module):
@@ -80,3 +84,15 @@ class QueryBlocks(nn.ModuleList):
             query = block(query, tokens, position, padding)
             states.append(query)
         return torch.stack(states, dim=1)
+
+    def attention_weights(
+        self, query: Tensor, layers: Sequence[Tensor], position: Tensor, padding: Tensor | None = None
+    ) -> Tensor:
+        """[B, layers, T]: each token's share of the attention in `forward`, as a mean over the heads."""
+        states = self(query, layers, position, padding).unbind(1)
+        queries = (query.expand(len(layers[0]), -1), *states[:-1])
+        weights = [
+            block.attention.attend(asking, tokens, position, padding)[1].mean(dim=1)
+            for block, asking, tokens in zip(self, queries, layers, strict=True)
+        ]
+        return torch.stack(weights, dim=1)

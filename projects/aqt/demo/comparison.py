@@ -5,26 +5,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from detectron2.structures import Boxes, Instances
 from tabulate import tabulate
 
+from aqt.checkpoint import read_checkpoint
 from aqt.config import get_config
 from aqt.data.catalog import load_labelled
-from aqt.data.images import read_image
 from aqt.demo.scenes import CLASS_NAMES, write_scenes
 from aqt.engine import run_training
 from aqt.engine.output import check_empty
-from aqt.inference import Predictor
-from aqt.visualization.detections import draw_boxes, side_by_side
+from aqt.hardware import checked_device, default_device
+from aqt.report import write_report
+from aqt.visualization.comparison import Comparison
+from aqt.visualization.figure import save_figures
+from aqt.visualization.inspection import NamedModel
 
 RECIPES = {"source only": "source_only", "AQT": "aqt"}
 TRAINING_SCENES, TEST_SCENES, PICTURES = 600, 200, 6
-SCORE_THRESHOLD = 0.4
 
 
 def run_demo(output: Path, seed: int, overrides: Sequence[Any] = ()) -> dict[str, dict[str, float]]:
-    """Write scenes, both runs and pictures under `output`. Prints and returns each model's scores in fog."""
+    """Write scenes, both runs, pictures and a report under `output`. Prints and returns each model's scores in fog."""
     check_empty(output)
     data = output / "data"
     common = ["SEED", seed, "DATASETS.TRAIN", data / "clear.json", "DATASETS.TRAIN_IMAGES", data / "clear"]
@@ -52,22 +52,15 @@ def run_demo(output: Path, seed: int, overrides: Sequence[Any] = ()) -> dict[str
     print("\nTrained on labelled clear scenes, scored in fog:\n")
     print(tabulate(rows, ["", *columns], floatfmt=".1f"))
     print(f"\nPictures: {output / 'pictures'}")
+    print(f"Report: {write_report([output / recipe for recipe in RECIPES.values()], output)}")
     return scores
 
 
 def _save_pictures(output: Path) -> None:
-    (output / "pictures").mkdir()
-    predictors = {title: Predictor(output / recipe / "model_final.pth") for title, recipe in RECIPES.items()}
-    for record in load_labelled(str(output / "data/fog_test.json")).records[:PICTURES]:
-        image = read_image(record["file_name"])
-        truth = Instances(
-            image.shape[:2],
-            pred_boxes=Boxes(torch.tensor([entry["bbox"] for entry in record["annotations"]])),
-            pred_classes=torch.tensor([entry["category_id"] for entry in record["annotations"]]),
-        )
-        shown = {"ground truth": truth}
-        for title, predictor in predictors.items():
-            found = predictor(image)
-            shown[title] = found[found.scores > SCORE_THRESHOLD]
-        panels = {title: draw_boxes(image, instances, CLASS_NAMES, scale=2) for title, instances in shown.items()}
-        side_by_side(panels).save(output / "pictures" / Path(record["file_name"]).name)
+    device, models = checked_device(default_device()), []
+    for title, recipe in RECIPES.items():
+        weights = output / recipe / "model_final.pth"
+        models.append(NamedModel.from_checkpoint(title, read_checkpoint(weights), str(weights), device))
+    labelled = load_labelled(str(output / "data/fog_test.json"))
+    comparison = Comparison(models, labelled.class_names)
+    save_figures(map(comparison.figure, labelled.records[:PICTURES]), output / "pictures")

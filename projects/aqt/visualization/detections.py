@@ -1,39 +1,78 @@
 """Boxes on images, with one fixed colour for each class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 from detectron2.structures import Instances
 from detectron2.utils.visualizer import Visualizer
-from matplotlib import colormaps
 from matplotlib.backends.backend_agg import RendererAgg
-from PIL import Image, ImageDraw, ImageFont
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+from PIL import Image
 
-_TITLE_HEIGHT = 28
-_GAP = 4
+from aqt.visualization.colours import Colour, nth_colour
+from aqt.visualization.fonts import legible
 
 
 def draw_boxes(image: np.ndarray, instances: Instances, class_names: Sequence[str], scale: float = 1.0) -> Image.Image:
     """Draw `pred_boxes` with `pred_classes` and any `scores` on an RGB [H, W, 3] image, enlarged by `scale`."""
     classes = instances.pred_classes.tolist()
-    # Between two dollar signs, Matplotlib would read a name as a formula.
-    labels = [class_names[index].replace("$", r"\$") for index in classes]
+    labels = [class_names[index] for index in classes]
     if instances.has("scores"):
         labels = [f"{label} {score:.0%}" for label, score in zip(labels, instances.scores.tolist(), strict=True)]
+    boxes = instances.pred_boxes.tensor.cpu().numpy()
+    return draw_labelled(image, boxes, labels, [nth_colour(index) for index in classes], scale, tidy=False)
+
+
+def draw_labelled(
+    image: np.ndarray,
+    boxes: np.ndarray,
+    labels: Sequence[str],
+    colours: Sequence[Colour],
+    scale: float,
+    tidy: bool = True,
+) -> Image.Image:
+    """The same for XYXY `boxes` [N, 4] in the image's pixels, each with any text and colour.
+
+    `tidy` is for small pictures: the lines are opaque, and no label covers another or leaves the picture.
+    """
     size = round(image.shape[1] * scale), round(image.shape[0] * scale)
     visualizer, renderer = _canvas(*size)
-    axes = visualizer.overlay_instances(
-        boxes=instances.pred_boxes.tensor.cpu().numpy() * scale,
-        labels=labels,
-        assigned_colors=[colormaps["tab10"](index % 10)[:3] for index in classes],
-    ).ax
+    axes = visualizer.overlay_instances(boxes=boxes * scale, labels=list(labels), assigned_colors=list(colours)).ax
+    for label in axes.texts:
+        text, font = legible(label.get_text())
+        # Between two dollar signs, Matplotlib would read a name as a formula.
+        label.set(text=text, parse_math=False)
+        label.get_fontproperties().set_file(font)
+    if tidy:
+        for patch in axes.patches:
+            patch.set(alpha=1, linewidth=1.44)  # two whole pixels
+        _spread(list(axes.texts), renderer)
     # The pixels go straight into the buffer. Matplotlib's resampling of them would take most of the time.
     np.asarray(renderer.buffer_rgba())[:] = Image.fromarray(image).resize(size).convert("RGBA")
     for artist in [*axes.patches, *axes.texts]:
         artist.draw(renderer)
         artist.remove()
     return Image.frombytes("RGB", size, renderer.buffer_rgba(), "raw", "RGBX")
+
+
+def _spread(labels: Sequence[Text], renderer: RendererAgg) -> None:
+    """A label with no room, there or one line further, is hidden. Its box's colour still gives the class."""
+    taken: list[Bbox] = []
+    for label in (label for label in labels if label.get_text()):
+        label.set_fontsize(9)
+        extent = label.get_window_extent(renderer).padded(1)  # y points up
+        inward_x = min(renderer.width - extent.x1, 0)
+        inward_y = max(-extent.y0, 0)
+        for up in (inward_y, inward_y + (extent.height if extent.y0 < extent.height else -extent.height)):
+            if not (moved := extent.translated(inward_x, up)).count_overlaps(taken):
+                x, y = label.get_position()
+                label.set_position((x + inward_x, y - up))
+                taken.append(moved)
+                break
+        else:
+            label.set_visible(False)
 
 
 @lru_cache(maxsize=1)
@@ -43,15 +82,3 @@ def _canvas(width: int, height: int) -> tuple[Visualizer, RendererAgg]:
     # A figure lives until the garbage collector finds it, so it must own nothing large.
     visualizer.output.ax.images[0].remove()
     return visualizer, RendererAgg(width, height, visualizer.output.dpi)
-
-
-def side_by_side(panels: Mapping[str, Image.Image]) -> Image.Image:
-    """Pictures of one size in a row, each under its title."""
-    width, height = next(iter(panels.values())).size
-    sheet = Image.new("RGB", (len(panels) * (width + _GAP) - _GAP, height + _TITLE_HEIGHT), "white")
-    font = ImageFont.load_default(18)
-    for index, (title, panel) in enumerate(panels.items()):
-        left = index * (width + _GAP)
-        sheet.paste(panel, (left, _TITLE_HEIGHT))
-        ImageDraw.Draw(sheet).text((left + width / 2, _TITLE_HEIGHT / 2), title, "black", font, anchor="mm")
-    return sheet

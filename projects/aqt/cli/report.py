@@ -1,0 +1,19 @@
+"""Write one HTML page on what adaptation did in one or more runs."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run's folder; RUN/baseline comes with it")
+    parser.add_argument(
+        "--output", type=Path, metavar="PATH", help="a new .html file, or a folder (default: first RUN)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from aqt.hardware import keep_freed_memory
+    from aqt.report import write_report
+
+    keep_freed_memory()
+    print(f"Wrote {write_report(arguments.runs, arguments.output or arguments.runs[0])}")

@@ -1,0 +1,76 @@
+"""Puts a report's sections into one HTML file that needs nothing else."""
+
+import base64
+import io
+from collections.abc import Sequence
+from importlib.resources import files
+from itertools import count
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+from PIL import Image
+
+from aqt.data.atomic import replacing
+from aqt.data.documents import reading
+from aqt.errors import InputError
+from aqt.report.curves import precision_recall, training_curves
+from aqt.report.pictures import Pictures
+from aqt.report.runs import Run, read_runs
+from aqt.report.sections import Section
+from aqt.report.signals import discriminators, label_free_signals
+from aqt.report.verdict import verdict
+
+
+def write_report(runs: Sequence[Path], output: Path) -> Path:
+    """Write the page for these run folders, and for any baseline/ in them. Returns its path.
+
+    `output` is a new .html file, or a folder: the page is then the first of report.html, report2.html and so on
+    that it lacks. No file is ever replaced.
+    """
+    read = read_runs(runs)
+    path = _unused_file(Path(output))
+    with replacing(path) as file:  # first, so that a folder that cannot be written shows at once
+        # A file's name may hold bytes that are not UTF-8.
+        file.write(render(_sections(read)).encode(errors="backslashreplace"))
+    return path
+
+
+def render(sections: Sequence[Section]) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"jpeg": _jpeg, "base64": lambda content: base64.b64encode(content).decode()}
+    template = files("aqt.report").joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(sections=sections)
+
+
+def _sections(runs: Sequence[Run]) -> list[Section]:
+    pictures = Pictures(runs)
+    features, surveys = pictures.features()
+    configs = {f"{run.name}: {run.config_file}": run.config_text for run in runs if run.config_text}
+    return [
+        verdict(runs),
+        label_free_signals(runs, surveys),
+        pictures.detections(),
+        training_curves(runs),
+        discriminators(runs),
+        precision_recall(runs),
+        pictures.attention(),
+        features,
+        pictures.batches(),
+        Section("Config", paragraphs=[] if configs else ["No run here has its config."], listings=configs),
+    ]
+
+
+def _unused_file(output: Path) -> Path:
+    with reading(output):
+        if output.is_dir() or not (output.exists() or output.suffix.lower() in (".html", ".htm")):
+            names = (output / f"report{number if number > 1 else ''}.html" for number in count(1))
+            return next(path for path in names if not path.exists())
+        if output.exists():
+            raise InputError(f"{output} exists already. Choose another --output.")
+    return output
+
+
+def _jpeg(picture: Image.Image) -> bytes:
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=88, subsampling=0)  # Subsampling would smear thin coloured lines.
+    return content.getvalue()

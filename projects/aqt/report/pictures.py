@@ -1,0 +1,160 @@
+"""The parts of a report that run models on images. Each says so in a sentence if its images are gone."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from matplotlib.colors import to_hex
+
+from aqt.checkpoint import read_checkpoint
+from aqt.checkpoint.weights import holds_detector
+from aqt.config import get_config
+from aqt.data.catalog import list_images, load_labelled
+from aqt.data.loaders import Record, with_image_folders
+from aqt.engine.preview import batch_figures
+from aqt.errors import InputError
+from aqt.hardware import checked_device, default_device
+from aqt.report.runs import Run, TestSet
+from aqt.report.sections import Section
+from aqt.visualization.attention import ATTENDED_BOXES, attention_figure, has_attention
+from aqt.visualization.comparison import Comparison
+from aqt.visualization.embeddings import Surveyed, features_figure, survey
+from aqt.visualization.inspection import THRESHOLD, NamedModel, pick
+
+# Images of each domain, and as many again for the detections. A large model on a CPU gets half.
+IMAGES, LARGE_PARAMETERS = 32, 20_000_000
+COMPARED, ATTENDED, BATCH_PANELS, LEGEND_CLASSES = 4, 2, 8, 20
+
+
+class Pictures:
+    """The data is that of the last run, which is an adapted one if there is any."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.run, self.device = runs[-1], checked_device(default_device())
+        self.models: list[NamedModel] = []
+        self._notes = Section("")
+        for run in runs:
+            origin = str(run.checkpoint_file)
+            with _or_say(self._notes, f"“{run.name}” is not drawn"):
+                self.models.append(NamedModel.from_checkpoint(run.name, run.checkpoint, origin, self.device))
+        if all(run.adapts for run in runs):
+            with _or_say(self._notes, "There is no picture from before adaptation"):
+                self.models.insert(0, self._initial_model())
+        sizes = (sum(each.numel() for each in named.model.detector.parameters()) for named in self.models)
+        self.count = IMAGES // 2 if self.device.type == "cpu" and max(sizes, default=0) > LARGE_PARAMETERS else IMAGES
+
+    def detections(self) -> Section:
+        several = len(self.models) > 1
+        section = Section("Where the models differ most" if several else "Detections")
+        section.paragraphs += self._notes.paragraphs
+        with _or_say(section, "No detections are drawn"):
+            title, records, label_names = self._images_to_compare(section)
+            comparison = Comparison(self._loaded_models(), label_names)
+            records = pick(records, self.count if several else COMPARED)
+            section.figures = comparison.most_different(records, COMPARED)
+            choice = "those with the most boxes that one model finds and another does not. They are not typical"
+            section.paragraphs.append(
+                f"Of {len(records)} images drawn at random from {title}, these are {choice}."
+                if several
+                else f"Images drawn at random from {title}."
+            )
+            section.paragraphs.append(f"Boxes score {THRESHOLD} or more. A label with no room is left out.")
+            section.legend = {name: to_hex(each) for name, each in list(comparison.colours.items())[:LEGEND_CLASSES]}
+        return section
+
+    def attention(self) -> Section:
+        section = Section("Attention")
+        with _or_say(section, "No attention is drawn"):
+            if not (models := [named for named in self._loaded_models() if has_attention(named.model)]):
+                raise InputError("no model here has a space or instance query")
+            for file in pick(self._target_files(), ATTENDED):
+                for named in models:
+                    section.figures.append(figure := attention_figure(named, file))
+                    figure.name += f", {named.name}" * (len(models) > 1)
+            section.paragraphs.append(
+                "The space query looks for what gives the domain away, in target images here. Yellow is each map's "
+                f"peak and black is no attention. The instance query's panel has the {ATTENDED_BOXES} boxes that it "
+                "reads most; their percentages are shares of its attention, not scores."
+            )
+        return section
+
+    def features(self) -> tuple[Section, list[Surveyed]]:
+        """The surveys serve the label-free signals too."""
+        section, surveys = Section("Features by domain"), []
+        with _or_say(section, "No features are drawn"):
+            target = self._target_files()
+            surveys = survey(self._loaded_models(), self._source_files(), target, self.count)
+            section.figures = [replace(features_figure([each]), name="") for each in surveys]
+            section.paragraphs += [
+                "Each point is one token, placed by t-SNE. Separability is how often a linear classifier names a "
+                "token's domain in images that it was not fitted on, with its standard error. Lower means better "
+                "aligned. Trust that number over the plot, whose distances mean little.",
+                *self._notes.paragraphs,
+            ]
+        return section, surveys
+
+    def batches(self) -> Section:
+        section, run = Section("A training batch"), self.run
+        with _or_say(section, "No batch is drawn"):
+            if run.config_file is None or run.config_file.name != "config.yaml":
+                raise InputError("that needs a config.yaml. For a LazyConfig, use aqt visualize batches")
+            (figure,) = batch_figures(get_config(run.config_file.absolute()), run.checkpoint_file, 1)
+            figure.name, figure.panels = "", pick(figure.panels, BATCH_PANELS)
+            section.figures.append(figure)
+            section.paragraphs.append(
+                f"Images as “{run.name}” got them, after augmentation. Any pseudo-labels are its last teacher's."
+            )
+        return section
+
+    def _loaded_models(self) -> list[NamedModel]:
+        if not self.models:
+            raise InputError("no model could be built")
+        return self.models
+
+    def _initial_model(self) -> NamedModel:
+        """The run's first weights, with the run's own classes and image size."""
+        weights = self.run.settings.get("weights")
+        # timm has only backbones, so nothing need be downloaded to know that.
+        if not weights or weights.startswith("timm/") or not holds_detector(initial := read_checkpoint(weights)):
+            raise InputError("no source-only run was given, and the initial weights hold no whole detector")
+        own = self.run.checkpoint
+        initial |= {
+            "architecture": own["architecture"] | {"adapters": {}},
+            "preprocessing": own["preprocessing"],
+            "class_names": initial.get("class_names") or self.run.settings.get("weights_classes"),
+        }
+        return NamedModel.from_checkpoint("initial weights", initial, weights, self.device)
+
+    def _images_to_compare(self, section: Section) -> tuple[str, list[Record], list[str]]:
+        """A test set with its classes or, failing that, the target with none."""
+
+        def score(pair: tuple[str, str]) -> float:
+            scores = self.run.scores.get(TestSet.of(*pair))
+            return scores.mean if scores else 0
+
+        with _or_say(section, "No ground truth is drawn"):
+            if pairs := self._datasets("test"):
+                pair = min(pairs, key=score)  # Of several, the hardest is most likely the target's.
+                labelled = load_labelled(*pair, split="val")
+                return TestSet(*pair).title, labelled.records, labelled.class_names
+        return "the target", [{"file_name": file} for file in self._target_files()], []
+
+    def _datasets(self, kind: str) -> list[tuple[str, str]]:
+        return with_image_folders(self.run.settings.get(kind) or [], self.run.settings.get(f"{kind}_images") or [])
+
+    def _source_files(self) -> list[str]:
+        sets = (load_labelled(*pair, split="train") for pair in self._datasets("source"))
+        return [record["file_name"] for labelled in sets for record in labelled.records]
+
+    def _target_files(self) -> list[str]:
+        if not self.run.settings.get("target"):
+            raise InputError("the config names no target images")
+        return [file for dataset in self.run.settings["target"] for file in list_images(dataset)]
+
+
+@contextmanager
+def _or_say(section: Section, failure: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        section.paragraphs.append(f"{failure}: {str(error).rstrip('.')}.")

@@ -1,0 +1,179 @@
+"""Reading run folders: their settings, curves, scores and last checkpoint."""
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from aqt.checkpoint import read_checkpoint
+from aqt.config.keys import flatten
+from aqt.data import limits
+from aqt.data.documents import read_json, read_text, read_yaml, reading, text_lines
+from aqt.engine.saving import FINAL, numbered_checkpoints
+from aqt.errors import InputError
+from aqt.evaluation.report import CURVES_FILE
+
+# Each setting's key in config.yaml, and in lazy_config.yaml.
+_SETTINGS = {
+    "source": ("DATASETS.TRAIN", "dataloader.train.records.datasets"),
+    "source_images": ("DATASETS.TRAIN_IMAGES", "dataloader.train.records.images"),
+    "target": ("DATASETS.TARGET", "dataloader.target.records.datasets"),
+    "test": ("DATASETS.TEST", "dataloader.test.datasets"),
+    "test_images": ("DATASETS.TEST_IMAGES", "dataloader.test.images"),
+    "weights": ("MODEL.WEIGHTS", "train.init_checkpoint"),
+    "weights_classes": ("MODEL.WEIGHTS_CLASSES", "train.init_classes"),
+    "restyle": ("INPUT.STRONG.RESTYLE", "train.views.restyle"),
+    "steps": ("SOLVER.MAX_ITER", "train.max_iter"),
+}
+_LOG_BYTES = 1024 * limits.MIB
+
+Series = dict[int, float]  # by step, in order
+
+
+class TestSet(NamedTuple):
+    labels: str
+    images: str  # "" where the layout shows them
+
+    @classmethod
+    def of(cls, labels: str, images: str) -> "TestSet":
+        """Two spellings of a path are one set. A registered name stays as it is."""
+        return cls(*(os.path.realpath(path) if os.path.lexists(path) else path for path in (labels, images)))
+
+    @property
+    def title(self) -> str:
+        name, folder = Path(self.labels).name, Path(self.images).name
+        return name if folder in ("", Path(name).stem) else f"{folder} (labels: {name})"
+
+
+class Scores(NamedTuple):
+    images: int
+    mean: float
+    by_class: dict[str, float]
+    boxes: dict[str, int]
+    precision: dict[str, list[float]]  # at even steps of recall; empty if the run saved none
+
+
+@dataclass
+class Run:
+    folder: Path
+    name: str
+    config_file: Path | None
+    config_text: str
+    settings: dict[str, Any]  # those of `_SETTINGS` that the config has
+    checkpoint_file: Path
+    checkpoint: dict[str, Any]
+    metrics: dict[str, Series]
+    scores: dict[TestSet, Scores]
+    score_keys: dict[TestSet, str]  # of the mean AP50 in `metrics`
+    problems: list[str]  # what could not be read
+
+    @property
+    def adapts(self) -> bool:
+        """Whether training saw the target."""
+        architecture = self.checkpoint["architecture"]
+        aligns = any(adapter.get("weight", True) for adapter in architecture["adapters"].values())
+        return bool(aligns or architecture.get("pseudo_label_weight") or self.settings.get("restyle"))
+
+    @property
+    def steps_done(self) -> int:
+        return self.checkpoint.get("iteration", -1) + 1
+
+
+def read_runs(folders: Sequence[Path]) -> list[Run]:
+    """Each folder's run and any in its baseline/, once each and under distinct names. Source-only runs come first."""
+    if not folders:
+        raise InputError("A report needs at least one run.")
+    found: dict[str, Path] = {}
+    for folder in map(Path, folders):
+        found.setdefault(os.path.realpath(folder), folder)
+        if _checkpoint_file(folder / "baseline"):
+            found.setdefault(os.path.realpath(folder / "baseline"), folder / "baseline")
+    runs = sorted(map(_read_run, found.values()), key=lambda run: run.adapts)
+    for adapts, role in ((False, "source only"), (True, "adapted")):
+        alike = [run for run in runs if run.adapts == adapts]
+        paths = [os.path.realpath(run.folder) for run in alike]
+        for run, path in zip(alike, paths, strict=True):
+            run.name = role if len(alike) == 1 else f"{role} ({os.path.relpath(path, os.path.commonpath(paths))})"
+    return runs
+
+
+def _checkpoint_file(folder: Path) -> Path | None:
+    with reading(folder):
+        candidates = (folder / FINAL, *reversed(numbered_checkpoints(folder)))
+        return next(filter(Path.is_file, candidates), None)
+
+
+def _read_run(folder: Path) -> Run:
+    if (file := _checkpoint_file(folder)) is None:
+        raise InputError(f"{folder} holds no run: it has no model_final.pth or other checkpoint.")
+    checkpoint = read_checkpoint(file)
+    if "architecture" not in checkpoint:
+        raise InputError(f"{file} was not saved by aqt.")
+    checkpoint.pop("trainer", None)  # The optimizer's state is most of the memory.
+    config = next((path for name in ("config.yaml", "lazy_config.yaml") if (path := folder / name).is_file()), None)
+    run = Run(folder, "", config, "", {}, file, checkpoint, {}, {}, {}, [])
+    for read in (_read_config, _read_metrics, _read_scores):
+        try:
+            read(run)
+        except InputError as error:
+            run.problems.append(str(error))
+    return run
+
+
+class _ConfigLoader(yaml.SafeLoader):
+    """A LazyConfig's copy may hold Python objects. They are read as nothing."""
+
+
+_ConfigLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda loader, suffix, node: None)
+
+
+def _read_config(run: Run) -> None:
+    if run.config_file is None:
+        raise InputError(f"{run.folder} has no config.yaml or lazy_config.yaml")
+    run.config_text = read_text(run.config_file, limits.SETTINGS_BYTES)
+    with reading(run.config_file):
+        values = flatten(read_yaml(run.config_file, _ConfigLoader))
+    run.settings = {name: values[key] for name, keys in _SETTINGS.items() for key in keys if key in values}
+
+
+def _read_metrics(run: Run) -> None:
+    metrics: dict[str, Series] = {}
+    for _, line in text_lines(run.folder / "metrics.json", _LOG_BYTES):
+        with suppress(ValueError, TypeError, LookupError, AttributeError):  # A killed run may leave half a line.
+            values = json.loads(line)
+            step = int(values.pop("iteration"))
+            for key, value in values.items():
+                if math.isfinite(value):
+                    metrics.setdefault(key, {})[step] = value  # A resumed run's line replaces the earlier one.
+    run.metrics = {key: dict(sorted(series.items())) for key, series in metrics.items()}
+
+
+def _read_scores(run: Run) -> None:
+    labels, images = run.settings.get("test") or [], run.settings.get("test_images") or []
+    files = [run.folder / "results.json"]
+    if len(labels) > 1 or not files[0].is_file():
+        files = sorted(run.folder.glob("test[0-9]*_*/results.json"))
+    for file in filter(Path.is_file, files):
+        with reading(file):
+            results, prefix = read_json(file, limits.SETTINGS_BYTES), ""
+            if file.parent != run.folder:
+                prefix = f"{file.parent.name}/"
+            index = int(prefix.removeprefix("test").partition("_")[0] or 0)
+            # Two sets may share their labels and differ in their images, as clear and foggy ones do.
+            test_set = TestSet.of(results["dataset"], images[index] if images[index:] else "")
+            curves = file.with_name(CURVES_FILE)
+            precision = read_json(curves, limits.IMAGE_LABELS_BYTES)["precision"] if curves.is_file() else {}
+            run.scores[test_set] = Scores(
+                int(results["images"]),
+                float(results["bbox"]["AP50"]),
+                {name: float(results["bbox"][f"AP50-{name}"]) for name in results["classes"]},
+                {name: int(count) for name, count in results["classes"].items()},
+                {name: list(map(float, curve)) for name, curve in precision.items()},
+            )
+            run.score_keys[test_set] = f"{prefix}bbox/AP50"

@@ -1,0 +1,121 @@
+"""What can be said of the target without its labels."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import torch
+
+from aqt.report.charts import Line, line_chart
+from aqt.report.runs import Run, Series
+from aqt.report.sections import Section, Table
+from aqt.visualization.embeddings import Survey, Surveyed
+from aqt.visualization.inspection import THRESHOLD
+
+_ACCURACY = "domain_accuracy/"
+_READS = {
+    "space": "the encoder's places in the image",
+    "channel": "the encoder's channels",
+    "instance": "the decoder's object queries",
+    "backbone": "the backbone's features",
+}
+_BY_CLASS = {"source_boxes": "source boxes", "sure_detections": "sure detections", "pseudo_labels": "pseudo-labels"}
+
+
+def label_free_signals(runs: Sequence[Run], surveys: Sequence[Surveyed]) -> Section:
+    section = Section("Label-free signals")
+    section.paragraphs.append("These use no target labels. They can show that a run went wrong, but they are no score.")
+    if surveys:
+        section.paragraphs.append(
+            "A model that finds far less in the target than in the source may be missing objects, or the target may "
+            "hold fewer. More detections may also be false ones: look at the pictures."
+        )
+        section.tables.append(_detection_rates(surveys))
+    for run in runs:
+        if "pseudo_labels" in run.metrics:
+            _add_teacher(section, run)
+        accuracies = {key.removeprefix(_ACCURACY): each for key, each in run.metrics.items() if _is_accuracy(key)}
+        if accuracies:
+            rows = [[name, f"{at_end(series):.0%}"] for name, series in accuracies.items()]
+            section.tables.append(Table(f"Discriminators of “{run.name}” (chance is 50%)", ["", "accuracy"], rows))
+    if not section.tables:
+        section.paragraphs.append("These runs logged none, and their images are not at hand.")
+    return section
+
+
+def discriminators(runs: Sequence[Run]) -> Section:
+    section = Section("Discriminators")
+    for index, run in enumerate(runs):
+        for key in filter(_is_accuracy, run.metrics):
+            name = key.removeprefix(_ACCURACY)
+            note = meaning(name, at_end(run.metrics[key]))
+            lines = [Line(index, run.name, run.metrics[key])]
+            section.charts.append(line_chart(name, lines, "step", "accuracy", share=True, level=0.5, note=note))
+    section.paragraphs.append(
+        "Each discriminator guesses whether an image is from the source or the target, while the detector learns to "
+        "hide that. The dashed line is chance. Domains that look alike to it need not mean better boxes."
+        if section.charts
+        else "No run here logged a discriminator."
+    )
+    return section
+
+
+def meaning(name: str, accuracy: float) -> str:
+    """A plain sentence on a discriminator's accuracy at the end of training."""
+    if accuracy >= 0.9:
+        sense = "the domains are still easy to tell apart there"
+    elif accuracy >= 0.6:
+        sense = "the domains are partly aligned there, but some difference is left"
+    elif accuracy >= 0.4:
+        sense = "that is near chance, so either the domains look alike there or it has learned nothing"
+    else:
+        sense = "that is below chance, so the detector is misleading it and the two have not settled"
+    reads = _READS.get(name, "what it reads")
+    return f"From {reads}, it names the domain {accuracy:.0%} of the time at the end: {sense}."
+
+
+def at_end(series: Series) -> float:
+    """The mean of the last fifth. One logged value covers too few images."""
+    values = list(series.values())
+    return fmean(values[-max(len(values) // 5, 1) :])
+
+
+def _is_accuracy(key: str) -> bool:
+    return key.startswith(_ACCURACY)
+
+
+def _detection_rates(surveys: Sequence[Surveyed]) -> Table:
+    rates: dict[str, dict[int, str]] = {}
+    for column, (named, *domains) in enumerate(surveys):
+        names = named.model.class_names
+        source, target = (_rates(survey, len(names)) for survey in domains)
+        for index, name in enumerate(names):
+            rates.setdefault(name, {})[column] = f"{target[index]:.1f} ({source[index]:.1f})"
+    _, source_survey, target_survey = surveys[0]
+    return Table(
+        f"Detections an image at a score of {THRESHOLD} or more, in {len(target_survey.detections)} target images "
+        f"(and in {len(source_survey.detections)} source images)",
+        ["class", *(named.name for named, _, _ in surveys)],
+        [[name, *(cells.get(column, "") for column in range(len(surveys)))] for name, cells in rates.items()],
+    )
+
+
+def _rates(survey: Survey, classes: int) -> list[float]:
+    found = torch.cat([each.pred_classes[each.scores >= THRESHOLD] for each in survey.detections])
+    return (found.bincount(minlength=classes) / len(survey.detections)).tolist()
+
+
+def _add_teacher(section: Section, run: Run) -> None:
+    def cell(key: str) -> str:
+        return f"{at_end(run.metrics[key]):.2f}" if key in run.metrics else ""
+
+    columns = _BY_CLASS | {"threshold": "threshold"}
+    rows = [[name, *(cell(f"{key}/{name}") for key in columns)] for name in run.checkpoint["class_names"]]
+    title = f"The teacher of “{run.name}” at the end: boxes an image, and the score that a pseudo-label needs"
+    section.tables.append(Table(title, ["class", *columns.values()], rows))
+    counts = [Line(index, label, run.metrics.get(key, {})) for index, (key, label) in enumerate(_BY_CLASS.items(), 4)]
+    note = "Sure detections are the teacher's in the target. A climb far past the source's boxes suggests false ones."
+    section.charts.append(line_chart(f"Pseudo-labels, {run.name}", counts, "step", "boxes an image", note=note))
+    if agreement := run.metrics.get("agreement"):
+        note = f"At the end, {at_end(agreement):.0%} of the pseudo-labels are found again in the mirrored image."
+        lines = [Line(6, "agreement", agreement)]
+        section.charts.append(line_chart(f"Agreement, {run.name}", lines, "step", "share", share=True, note=note))

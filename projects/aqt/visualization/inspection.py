@@ -1,0 +1,94 @@
+"""Running a model on one image, and keeping what the figures need of its inside.
+
+Shapes: Q object queries, K classes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from detectron2.evaluation import inference_context
+from detectron2.structures import Boxes, Instances
+from omegaconf import DictConfig
+
+from aqt.checkpoint import layouts
+from aqt.checkpoint.weights import apply_checkpoint, holds_detector
+from aqt.config.classes import set_classes, source_class_names
+from aqt.config.description import describe, rebuild
+from aqt.data.loaders import MapRecord
+from aqt.errors import InputError
+from aqt.layers.boxes import to_corners
+from aqt.layers.features import Features
+from aqt.meta_arch import AdaptiveDetector
+
+THRESHOLD = 0.4  # the lowest score that is drawn, as in `aqt predict`
+_DRAWN_ADAPTERS = ("aqt.adaptation.alignment.SpaceAlignment", "aqt.adaptation.alignment.InstanceAlignment")
+
+Item = TypeVar("Item")
+
+
+class Inspection(NamedTuple):
+    """Both `Instances` are on the CPU, with `pred_boxes` in the file's pixels, `scores` and `pred_classes`."""
+
+    detections: Instances  # as evaluation scores them
+    queries: Instances  # each object query in its order, with its best class
+    features: Features  # of a batch of one
+
+
+@dataclass
+class NamedModel:
+    name: str
+    model: AdaptiveDetector
+    mapper: MapRecord  # the test-time preprocessing
+
+    @classmethod
+    def from_checkpoint(cls, name: str, checkpoint: dict[str, Any], origin: str, device: torch.device) -> "NamedModel":
+        """The detector, and its space and instance queries if it has them."""
+        if "architecture" not in checkpoint:
+            raise InputError(f"{origin} does not describe its model. Give its recipe with --config-file.")
+        architecture = checkpoint["architecture"]
+        weights = checkpoint["model"]
+        keys = layouts.from_release(weights) if layouts.is_release(weights) else weights
+        # A recipe may name a query that the file lacks. Its random weights would draw a picture all the same.
+        drawn = {
+            key: part
+            for key, part in architecture["adapters"].items()
+            if part["_target_"] in _DRAWN_ADAPTERS and f"adapters.{key}.query" in keys
+        }
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)  # A class that the weights lack starts the same each time.
+            model = rebuild(architecture | {"adapters": drawn}, origin)
+        apply_checkpoint(model, checkpoint, origin)
+        return cls(name, model.to(device).eval(), rebuild(checkpoint["preprocessing"], origin))
+
+    @torch.no_grad()
+    def inspect(self, file: str) -> Inspection:
+        """It leaves the model's mode and the random generators as they are."""
+        state = np.random.get_state()  # Detectron2's resize draws even from a list of one size.
+        try:
+            sample = self.mapper({"file_name": file})
+        finally:
+            np.random.set_state(state)
+        with inference_context(self.model):
+            predictions, features = self.model._run_detector([sample])
+        detections = self.model._detections(predictions, [sample])[0]["instances"]
+        scores, classes = self.model.detector.class_scores(predictions.logits[-1, 0]).max(dim=-1)  # of [Q, K]
+        boxes = Boxes(to_corners(predictions.boxes[-1, 0]).clamp(0, 1))
+        boxes.scale(*detections.image_size[::-1])
+        queries = Instances(detections.image_size, pred_boxes=boxes, scores=scores, pred_classes=classes)
+        return Inspection(detections.to("cpu"), queries.to("cpu"), features)
+
+
+def described(checkpoint: dict[str, Any], tree: DictConfig, origin: str) -> dict[str, Any]:
+    """A checkpoint that aqt did not save, such as one of the authors', with what its recipe `tree` says of it."""
+    if not holds_detector(checkpoint):
+        raise InputError(f"{origin} holds no trained detector.")
+    set_classes(tree, list(tree.train.init_classes) or source_class_names(tree))
+    return checkpoint | describe(tree)
+
+
+def pick(items: Sequence[Item], count: int, seed: int = 0) -> list[Item]:
+    """At most `count` items, the same ones each time, in their order. The first ones might all be of one video."""
+    return [items[index] for index in sorted(np.random.default_rng(seed).permutation(len(items))[:count].tolist())]

@@ -1,0 +1,195 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+import torch
+import yaml
+
+import aqt
+from aqt.cli import main
+from aqt.engine import run_training
+from aqt.report import write_report
+from aqt.report.runs import read_runs
+from aqt.report.signals import meaning
+from aqt.report.verdict import verdict
+from tests import tiny
+
+CLASSES = ['<img src=x onerror="document.title=1">$a$', "машина 車 {{ 7*7 }} " + "x" * 60]
+FILE_NAME = "<script>document.title=1<'\"&amp;" + "y" * 80
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_images():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {"IMAGES": 2, "COMPARED": 1, "ATTENDED": 1}.items():
+            patch.setattr(f"aqt.report.pictures.{name}", value)
+        yield
+
+
+@pytest.fixture(scope="module")
+def run(scenes, tmp_path_factory):
+    """A run with a teacher and its baseline, on data whose names are markup."""
+    data = shutil.copytree(scenes, tmp_path_factory.mktemp("report") / "<i>data")
+    for domain in ("clear", "fog"):
+        labels = json.loads((data / f"{domain}.json").read_text())
+        for category, name in zip(labels["categories"], CLASSES, strict=True):
+            category["name"] = name
+        for image in labels["images"]:
+            old, image["file_name"] = image["file_name"], FILE_NAME + image["file_name"]
+            (data / domain / old).rename(data / domain / image["file_name"])
+        (data / f"{domain}.json").write_text(json.dumps(labels))
+    folder = data.parent / "run"
+    for recipe, output in (("plus", folder), ("source_only", folder / "baseline")):
+        run_training(aqt.get_config(f"small/{recipe}.yaml", tiny.pairs(tiny.run_settings(data, output))), console=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def page(run):
+    main(["report", str(run)])
+    return run / "report.html"
+
+
+def text_of(page):
+    return html.unescape(re.sub(r"<[^>]*>", " ", page.read_text()))
+
+
+def copy_of(run, folder, *names):
+    folder.mkdir()
+    for name in names:
+        shutil.copy(run / name, folder)
+    return folder
+
+
+def set_scores(folder, *scores):
+    results = json.loads((folder / "results.json").read_text())
+    results["bbox"] = {"AP50": sum(scores) / 2} | {f"AP50-{c}": each for c, each in zip(CLASSES, scores, strict=True)}
+    (folder / "results.json").write_text(json.dumps(results))
+
+
+def test_every_part_is_there(page, run):
+    sections = {re.search("<h2>(.*)</h2>", part)[1]: part for part in page.read_text().split("<section")[1:]}
+    assert {title: part.count("<img") for title, part in sections.items()} == {
+        "Verdict": 0,
+        "Label-free signals": 2,
+        "Where the models differ most": 3,
+        "Loss and score": 3,
+        "Discriminators": 3,
+        "Precision and recall": 2,
+        "Attention": 4,
+        "Features by domain": 6,
+        "A training batch": 4,
+        "Config": 0,
+    }
+    text = text_of(page)
+    assert (run / "config.yaml").read_text() in text and (run / "baseline/config.yaml").read_text() in text
+    assert "pseudo-labelled" in text and "it names the domain" in text and 'class="warning"' not in page.read_text()
+    assert all(name in text for name in CLASSES) and "<script" not in page.read_text()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
+def test_a_browser_shows_it_offline_at_phone_width(page, tmp_path):
+    # A frame gives an exact width, which a headless window does not, and lets a script look at the page.
+    (tmp_path / "phone.html").write_text(f"""<meta charset="utf-8"><pre id="found"></pre><script>
+        function look(frame) {{
+            const page = frame.contentDocument, all = selector => [...page.querySelectorAll(selector)];
+            all("details").forEach(each => each.open = true);
+            found.textContent = JSON.stringify({{
+                overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+                widths: all("img").map(each => each.naturalWidth && each.width),
+                requests: frame.contentWindow.performance.getEntriesByType("resource").length,
+                links: all("[src], [href]").map(each => (each.getAttribute("src") ?? each.getAttribute("href"))[0]),
+                injected: all("script, i, [onerror]").length, title: page.title, text: page.body.innerText,
+            }});
+        }}</script><iframe width="360" height="640" src="{page.as_uri()}" onload="look(this)"></iframe>""")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
+    command = ["chromium", "--headless", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND", *quiet]
+    command += ["--no-sandbox"] * (os.geteuid() == 0)
+    command += [f"--user-data-dir={tmp_path / 'profile'}", "--allow-file-access-from-files", "--dump-dom"]
+    shown = subprocess.run([*command, (tmp_path / "phone.html").as_uri()], capture_output=True, check=True, timeout=120)
+    found = json.loads(html.unescape(re.search('<pre id="found">(.*?)</pre>', shown.stdout.decode(), re.S)[1]))
+    assert (found["overflow"], found["requests"], found["injected"], found["title"]) == (0, 0, 0, "Adaptation report")
+    assert len(found["widths"]) == 27 and 300 < min(found["widths"]) <= max(found["widths"]) <= 360
+    assert set(found["links"]) == {"#", "d"}
+    assert all(name in found["text"] for name in [*CLASSES, FILE_NAME, "<i>data"])
+
+
+@pytest.mark.parametrize(
+    ("scores", "sentence"),
+    [
+        ((50, 30), "raised AP50, from 30.0 to 40.0 (+10.0)"),
+        ((10, 30), "lowered AP50, from 30.0 to 20.0 (-10.0)"),
+        ((31, 30), "hardly moved AP50, from 30.0 to 30.5 (+0.5)"),
+    ],
+)
+def test_the_verdict_compares_by_class_in_any_order(run, tmp_path, scores, sentence):
+    names = "model_final.pth", "config.yaml", "metrics.json", "results.json"
+    adapted, baseline = copy_of(run, tmp_path / "baseline", *names), copy_of(run / "baseline", tmp_path / "b", *names)
+    set_scores(adapted, *scores)
+    set_scores(baseline, 40, 20)
+    section = verdict(read_runs([adapted, baseline, adapted]))
+    assert section.findings == [f"On fog.json, adaptation {sentence}."]
+    (table,) = section.tables
+    assert table.header == ["class", "boxes", "source only", "adapted", "change"]
+    assert [table.rows[2][index] for index in (0, 2, 3, 4)] == [CLASSES[1], "20.0", "30.0", "+10.0"]
+
+
+def test_sets_that_share_labels_stay_apart(run, tmp_path):
+    folder = copy_of(run, tmp_path / "run", "model_final.pth", "metrics.json")
+    (folder / "config.yaml").write_text("DATASETS: {TEST: [fog.json, fog.json], TEST_IMAGES: [thin, thick]}")
+    for index in range(2):
+        set_scores(copy_of(run, folder / f"test{index}_fog", "results.json"), index, index)
+    section = verdict(read_runs([folder]))
+    assert {table.title.split()[2]: table.rows[0][2] for table in section.tables} == {"thin": "0.0", "thick": "1.0"}
+    assert "gain is not measured" in section.findings[0]
+
+
+def test_a_stopped_run_without_labels_or_data_says_so(run, tmp_path):
+    folder = copy_of(run, tmp_path / "run")
+    torch.save(tiny.saved(run) | {"stopped": "Self-training collapsed."}, folder / "model_final.pth")
+    (folder / "config.yaml").write_text((run / "config.yaml").read_text().replace("<i>data", "gone"))
+    (folder / "metrics.json").write_text((run / "metrics.json").read_text() + '{"iteration": 9, "total_loss": NaN}\n{"')
+    text = text_of(write_report([folder], tmp_path / "new/page.html"))
+    for sentence in (
+        "whether adaptation helped is not measured",
+        "stopped early. Self-training collapsed.",
+        "The teacher of “adapted”",
+        "no picture from before adaptation",
+        *(f"No {part} drawn: " for part in ("detections are", "attention is", "features are", "batch is")),
+    ):
+        assert sentence in text
+
+
+def test_a_lazy_run_is_compared_with_its_initial_detector(trained, scenes, tmp_path):
+    cfg = aqt.config.to_lazy(tiny.run_config(scenes, tmp_path, {"MODEL.WEIGHTS": trained / "model_final.pth"}))
+    run_training(cfg, console=False)
+    text = text_of(write_report([tmp_path], tmp_path))
+    assert "initial weights: decoder" in text and re.search(r"initial weights: \d+ of \d+ found", text)
+    assert (tmp_path / "lazy_config.yaml").read_text() in text and "For a LazyConfig" in text
+
+
+def test_no_file_is_replaced(run, tmp_path):
+    folder = copy_of(run / "baseline", tmp_path / "run", "model_final.pth")
+    (folder / "config.yaml").write_text(yaml.safe_dump({"SEED": 1}))
+    (folder / "results.json").write_text("{")
+    (folder / "report.html").write_text("mine")
+    with pytest.raises(aqt.InputError, match="exists already"):
+        write_report([folder], folder / "report.html")
+    assert write_report([folder], folder) == folder / "report2.html"
+    assert (folder / "report.html").read_text() == "mine"
+    text = text_of(folder / "report2.html")
+    assert "No run here adapts" in text and "results.json: cut off" in text
+
+
+def test_a_folder_without_a_run_is_one_message(tmp_path):
+    with pytest.raises(SystemExit, match="holds no run"):
+        main(["report", str(tmp_path / "nothing")])
+
+
+@pytest.mark.parametrize(("accuracy", "words"), [(0.97, "easy"), (0.7, "partly"), (0.5, "near chance"), (0.2, "below")])
+def test_a_discriminator_s_sentence_follows_its_accuracy(accuracy, words):
+    assert words in meaning("space", accuracy) and f"{accuracy:.0%}" in meaning("space", accuracy)
