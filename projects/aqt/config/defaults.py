@@ -65,6 +65,7 @@ DEFAULTS: dict[str, Any] = {
     "INPUT.CROP.MIN_SIZE_BEFORE": (400, 500, 600),
     "INPUT.CROP.TYPE": "absolute_range",
     "INPUT.CROP.SIZE": [384, 600],
+    "INPUT.STRONG.START": 0.0,
     "INPUT.STRONG.RESTYLE": 0.0,
     "INPUT.STRONG.COLOUR": 0.0,
     "INPUT.STRONG.MASK": 0.0,

@@ -65,6 +65,8 @@ def settings_of(architecture: dict[str, Any]) -> dict[str, Any]:
     for section, arguments in (("DETECTOR", detector | {"name": name}), ("LOSS", loss)):
         settings |= {f"MODEL.{section}.{key.upper()}": value for key, value in arguments.items()}
     pixels = {f"MODEL.PIXEL_{kind.upper()}": architecture[f"pixel_{kind}"] for kind in ("mean", "std")}
+    if channel := architecture["adapters"].get("channel"):  # The only size that an adapter has of its own.
+        settings["MODEL.ADAPTATION.POOLED_SIDE"] = channel["pooled_side"]
     # Detectron2's two builds have slightly different keys.
     known = flatten(default_config())
     return settings | pixels | {key: value for key, value in flatten({"MODEL": backbone}).items() if key in known}

@@ -66,6 +66,7 @@ def to_lazy(cfg: CfgNode) -> DictConfig:
             "max_iter": solver.MAX_ITER,
             "burn_in": solver.BURN_IN,
             "views": L(StrongViews)(**_arguments(StrongViews, cfg.INPUT.STRONG)),
+            "views_start": cfg.INPUT.STRONG.START,
             "teacher": L(Teacher)(**_arguments(Teacher, cfg.MODEL.TEACHER)),
             "images_per_pass": solver.IMS_PER_PASS,
             "clip_norm": solver.CLIP_GRADIENTS.CLIP_VALUE if solver.CLIP_GRADIENTS.ENABLED else 0.0,

@@ -31,6 +31,7 @@ _RANGES = {
     "train.teacher.precision": ("MODEL.TEACHER.PRECISION", _SHARE),
     "train.teacher.doubt_precision": ("MODEL.TEACHER.DOUBT_PRECISION", _SHARE),
     "train.teacher.max_labels": ("MODEL.TEACHER.MAX_LABELS", _AMOUNT),
+    "train.views_start": ("INPUT.STRONG.START", _AMOUNT),
     "train.views.restyle": ("INPUT.STRONG.RESTYLE", _CHANCE),
     "train.views.colour": ("INPUT.STRONG.COLOUR", _CHANCE),
     "train.views.mask": ("INPUT.STRONG.MASK", _SHARE),

@@ -55,7 +55,7 @@ def run_training(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bo
                 *(trainer.model.device, trainer.precision, comm.get_world_size(), settings.seed),
                 *(", ".join(trainer.model.class_names), ", ".join(trainer.model.adapters) or "none"),
             )
-            if trainer.target_loader and trainer.burn_in >= settings.max_iter:
+            if trainer.target_loader and trainer.teaching.first_target_step >= settings.max_iter:
                 logger.warning("SOLVER.BURN_IN covers all %d steps, so this run will not adapt.", settings.max_iter)
             trainer.train(trainer.start_iter, settings.max_iter)
             return scoring.latest
@@ -130,7 +130,7 @@ def build_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
         optimizer=build(tree.optimizer, model=model),
         lr_multiplier=build(tree.lr_multiplier),
         seed=settings.seed,
-        burn_in=to_step(settings.burn_in, settings.max_iter),
+        burn_in=teaching.burn_in,
         teaching=teaching,
         images_per_pass=settings.images_per_pass,
         clip_norm=settings.clip_norm,
@@ -144,7 +144,12 @@ def _teaching(tree: DictConfig, model: AdaptiveDetector) -> Teaching:
     averages = teacher and teacher.average_span
     if model.pseudo_label_weight and not averages:
         raise InputError("Pseudo-labels need a teacher. Set MODEL.TEACHER.AVERAGE_SPAN, to 0.1 for example.")
-    return Teaching(build(teacher, model=model) if averages else None, build(views) if views else None)
+    return Teaching(
+        build(teacher, model=model) if averages else None,
+        build(views) if views else None,
+        burn_in=to_step(tree.train.burn_in, tree.train.max_iter),
+        views_start=to_step(tree.train.get("views_start", 0), tree.train.max_iter),
+    )
 
 
 def _target_loader(tree: DictConfig, source: TrainingLoader) -> TrainingLoader:

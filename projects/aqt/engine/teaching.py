@@ -1,4 +1,4 @@
-"""What a step does after the burn-in, besides alignment: pseudo-labels, strong views and averaging."""
+"""What a step does besides alignment: pseudo-labels, strong views and averaging."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -19,8 +19,16 @@ _VIEW_STREAM = 2  # The loaders have 0 and 1.
 class Teaching:
     """With neither a teacher nor views, it changes nothing."""
 
-    def __init__(self, teacher: Teacher | None = None, views: StrongViews | None = None) -> None:
-        self.teacher, self.views = teacher, views
+    def __init__(
+        self,
+        teacher: Teacher | None = None,
+        views: StrongViews | None = None,
+        *,
+        burn_in: int = 0,
+        views_start: int = 0,
+    ) -> None:
+        """The teacher begins at the step `burn_in`, and the views at `views_start`."""
+        self.teacher, self.views, self.burn_in, self.views_start = teacher, views, burn_in, views_start
         self.steps = 0  # that the teacher has followed
         self.collapse = ""  # why training must stop
         self._health = Health()
@@ -32,18 +40,26 @@ class Teaching:
         return bool(self.views and self.views.restyle)
 
     @property
+    def first_target_step(self) -> int:
+        return min(self.burn_in, self.views_start) if self.restyles else self.burn_in
+
+    @property
     def averaged_model(self) -> AdaptiveDetector | None:
         return self.teacher.model if self.teacher and self.steps else None
 
     def prepare(
         self, student: AdaptiveDetector, source: list[Record], target: list[Record], seed: Sequence[int]
     ) -> tuple[list[Record], list[Record]]:
-        """A step's images as the student gets them. Every process must call this."""
-        plain_source, plain_target = source, target
-        if self.views:
+        """A step's images as the student gets them. `seed` is the run's, and the step. Every process must call this."""
+        plain_source, plain_target, step = source, target, seed[-1]
+        if self.views and step >= self.views_start:
             # By an image's place in the whole batch, so that the number of processes changes nothing.
             places = range(comm.get_rank(), len(source) * comm.get_world_size(), comm.get_world_size())
             source, target = self.views(source, target, [[*seed, _VIEW_STREAM, place] for place in places])
+        if step < self.burn_in or not (student.adapters or student.pseudo_label_weight):
+            target = []  # It only lent its look to the source.
+        if step < self.burn_in:
+            return source, target
         if self.teacher and not self.steps:
             self.teacher.start_from(student)
         if self.teacher and student.pseudo_label_weight:

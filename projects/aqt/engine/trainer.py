@@ -60,8 +60,8 @@ class Trainer(TrainerBase):
         Args:
             lr_multiplier: from the share of the run that is done to a factor on the optimizer's rates.
             seed: with the step's number, it decides the step's images, augmentation and dropout.
-            burn_in: the number of first steps that train on the source alone.
-            teaching: the teacher and the strong views, which begin after the burn-in.
+            burn_in: the number of first steps that train on source images alone.
+            teaching: the teacher and the strong views.
             images_per_pass: the most images that one forward pass takes. 0 is one pass a domain.
                 The domains share a pass only if the whole step fits in it.
             clip_norm: of the whole gradient. 0 is no clipping.
@@ -72,7 +72,7 @@ class Trainer(TrainerBase):
         self.optimizer, self.lr_multiplier = optimizer, lr_multiplier
         self.seed, self.burn_in, self.images_per_pass = seed, burn_in, images_per_pass
         self.clip_norm, self.precision = clip_norm, precision
-        self.teaching = teaching or Teaching()
+        self.teaching = teaching or Teaching(burn_in=burn_in)
         self.scaler = torch.GradScaler(model.device.type, enabled=precision == torch.float16)
         self._base_rates = [group["lr"] for group in optimizer.param_groups]
         self.interrupted = self.finished = False
@@ -126,7 +126,8 @@ class Trainer(TrainerBase):
     def before_train(self) -> None:
         self._source_batches = self.source_loader.batches(self.seed, self.start_iter)
         if self.target_loader is not None:
-            self._target_batches = self.target_loader.batches(self.seed, max(self.start_iter, self.burn_in))
+            first_step = max(self.start_iter, self.teaching.first_target_step)
+            self._target_batches = self.target_loader.batches(self.seed, first_step)
         super().before_train()
 
     def after_train(self) -> None:
@@ -136,18 +137,17 @@ class Trainer(TrainerBase):
 
     def run_step(self) -> None:
         start = time.perf_counter()
-        adapting = self.iter >= self.burn_in
+        reads_target = self.target_loader is not None and self.iter >= self.teaching.first_target_step
         source = next(self._source_batches)
-        target = next(self._target_batches) if self.target_loader is not None and adapting else []
+        target = next(self._target_batches) if reads_target else []
         data_time = time.perf_counter() - start
 
         torch.manual_seed(int(np.random.SeedSequence([self.seed, self.iter, comm.get_rank()]).generate_state(1)[0]))
         multiplier = self.lr_multiplier(self.iter / self.max_iter)
         for group, rate in zip(self.optimizer.param_groups, self._base_rates, strict=True):
             group["lr"] = rate * multiplier
-        if adapting:
-            with autocast(self.model.device, self.precision):
-                source, target = self.teaching.prepare(self.model, source, target, [self.seed, self.iter])
+        with autocast(self.model.device, self.precision):
+            source, target = self.teaching.prepare(self.model, source, target, [self.seed, self.iter])
 
         self.optimizer.zero_grad()
         self._signals = defaultdict(float, self.teaching.signals())
@@ -162,7 +162,7 @@ class Trainer(TrainerBase):
         self.interrupted = means["stop"] > 0
         if all(map(math.isfinite, metrics.values())):
             self.scaler.step(self.optimizer)
-            if adapting:
+            if self.iter >= self.burn_in:
                 self.teaching.follow(self.model, self.max_iter - self.burn_in)
                 self.teaching.watch(signals, len(target) * comm.get_world_size())
             self._skipped_in_a_row = 0
@@ -183,8 +183,6 @@ class Trainer(TrainerBase):
 
     def accumulate_gradients(self, source: list[Record], target: list[Record]) -> dict[str, Any]:
         """Add the gradient of the joint batch's loss to the model's. Returns this process's losses."""
-        if not (self.model.adapters or self.model.pseudo_label_weight):
-            target = []  # It only lent its look to the source.
         totals = StepTotals.of(source + target, self.model.device)
         passes = self._passes(source, target)
         sums: dict[str, Any] = defaultdict(float)
