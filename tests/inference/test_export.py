@@ -25,7 +25,7 @@ from tests import tiny
 CLASS_NAMES = ["car", "Fußgänger", "bus"]
 SMALLEST = {
     "MODEL.RESNETS.OUT_FEATURES": ["res2"],
-    "MODEL.DETECTOR.LEVELS": 2,
+    "MODEL.DETECTOR.LEVELS": 1,
     "MODEL.DETECTOR.ENCODER_LAYERS": 1,
     "MODEL.DETECTOR.DECODER_LAYERS": 1,
     "MODEL.DETECTOR.QUERIES": 40,
@@ -33,8 +33,8 @@ SMALLEST = {
     "INPUT.MIN_SIZE_TEST": 48,
     "INPUT.MAX_SIZE_TEST": 80,
 }
-# Refinement shows only from the second layer on.
-EXTRAS = {"refinement": {"MODEL.DETECTOR.DECODER_LAYERS": 2, "MODEL.DETECTOR.LEVELS": 1}}
+# Refinement shows only from the second layer on, and anchors differ by level.
+EXTRAS = {"refinement": {"MODEL.DETECTOR.DECODER_LAYERS": 2}, "two_stage": {"MODEL.DETECTOR.LEVELS": 2}}
 
 
 def export(weights, output):
@@ -105,11 +105,16 @@ def shift_a_weight(graph):
     weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight) + 0.05, weight.name))
 
 
+def resize_otherwise(graph):
+    (short_side,) = (node for node in nodes(graph, "Constant") if node.output == ["resize/short"])
+    short_side.attribute[0].t.CopyFrom(numpy_helper.from_array(np.array(49.0)))
+
+
 @pytest.mark.parametrize(
     "damage",
     [
         shift_a_weight,
-        lambda graph: set_attribute(nodes(graph, "Resize")[0], "exclude_outside", 0),
+        resize_otherwise,
         lambda graph: set_attribute(nodes(graph, "GridSample")[-1], "align_corners", 1),
         lambda graph: set_attribute(nodes(graph, "TopK")[-1], "largest", 0),
     ],
@@ -146,14 +151,10 @@ def test_only_ties_may_change_places():
 def test_the_resize_is_pillow_s(short_side, max_long_side):
     mapper = Mapper(augmentations=[resize(short_sides=[short_side], max_long_side=max_long_side)])
     session, random = open_session(resize_graph(mapper).SerializeToString()), np.random.default_rng(0)
-    differences = []
     for size in [(96, 97), (64, 160), *random.integers(3, 200, (100, 2))]:
         image = random.integers(0, 256, (*size, 3), dtype=np.uint8)
         ((resized,),) = session.run(["resized"], {"images": image[None]})
-        expected = mapper.from_pixels(image)["image"].numpy()
-        assert resized.shape == expected.shape
-        differences.append(np.abs(resized.astype(int) - expected).ravel())
-    assert np.concatenate(differences).max() <= 2 and np.concatenate(differences).mean() < 0.01
+        np.testing.assert_array_equal(resized, mapper.from_pixels(image)["image"])
 
 
 def test_a_random_resize_is_refused():

@@ -18,7 +18,7 @@ from aqt.inference.predictor import Predictor
 # (B, H, W), none as traced: portrait, a panorama that meets the limit on the long side, and a tiny strip.
 CHECKED_SHAPES = ((3, 233, 171), (1, 415, 2231), (1, 3, 97))
 ATTEMPTS = 3
-GREY_LEVELS = 2  # Pillow and ONNX Runtime round differently, once for each axis.
+GREY_LEVELS = 2  # For some shapes, which depend on its version, Pillow resizes down before across.
 SCORE_TOLERANCE = 1e-3  # of the image's best score
 BOX_TOLERANCE = 1e-3  # of the image's sides
 
