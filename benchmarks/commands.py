@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from aqt.demo.scenes import write_scenes
-from benchmarks.pipeline import Figures, _command
+from benchmarks.pipeline import Figures, timed_command
 
 AQT = Path(sysconfig.get_path("scripts"), "aqt")
 COMMANDS = ("help", "export", "convert", "predict", "evaluate", "adapt")
@@ -39,7 +39,7 @@ def _train(scenes: Path, output: Path) -> Path:
     """The demo's model after a few steps."""
     data = ["DATASETS.TRAIN", scenes.with_suffix(".json"), "DATASETS.TRAIN_IMAGES", scenes]
     settings = ["MODEL.WEIGHTS", "", "SOLVER.MAX_ITER", 5, "OUTPUT_DIR", output]
-    _command(AQT, "train", "--config-file", "demo/source_only.yaml", *data, *settings)
+    timed_command(AQT, "train", "--config-file", "demo/source_only.yaml", *data, *settings)
     return output / "model_final.pth"
 
 
@@ -67,7 +67,7 @@ def measure(commands: list[str], sizes: list[int], weights: Path | None, folder:
         write_scenes(folder / name, min(DISTINCT_SCENES, max(sizes)), random, foggy=name == "fog", labelled=True)
     for label, arguments in _command_lines(folder, sizes, weights or _train(folder / "clear", folder / "run")):
         if label.split()[0] in commands:
-            yield label, _command(AQT, *arguments)
+            yield label, timed_command(AQT, *arguments)
 
 
 if __name__ == "__main__":

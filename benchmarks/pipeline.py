@@ -34,7 +34,7 @@ print(f"{time.perf_counter() - start:.1f} s, {resource.getrusage(resource.RUSAGE
 """
 
 
-def _command(*arguments: Any, **environment: str) -> str:
+def timed_command(*arguments: Any, **environment: str) -> str:
     """The time of a Python command, and the peak memory of its largest process."""
     command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
     return subprocess.check_output(command, env=os.environ | environment, text=True).strip()
@@ -44,7 +44,7 @@ def _foggy_stand_in(folder: Path, scale: float) -> list[str]:
     """Prepares a Cityscapes of 2048x1024 PNGs, and returns overrides that run the small recipe on it."""
     downloads.cityscapes(folder, scale)
     os.environ["DETECTRON2_DATASETS"] = str(folder)
-    _command(REPOSITORY / "datasets_prep/cityscapes.py")
+    timed_command(REPOSITORY / "datasets_prep/cityscapes.py")
     return ["DATASETS.TRAIN", "cityscapes_train", "DATASETS.TARGET", "foggy_cityscapes_train", "MODEL.WEIGHTS", ""]
 
 
@@ -54,7 +54,7 @@ def preparation(folder: Path, scale: float) -> Figures:
             getattr(downloads, name)(Path(root), scale)
             yield (
                 f"datasets_prep/{name}.py",
-                _command(REPOSITORY / f"datasets_prep/{name}.py", DETECTRON2_DATASETS=root),
+                timed_command(REPOSITORY / f"datasets_prep/{name}.py", DETECTRON2_DATASETS=root),
             )
 
 
@@ -81,11 +81,11 @@ def scoring(folder: Path, scale: float) -> Figures:
 
 
 def start_up(folder: Path, scale: float) -> Figures:
-    yield "import aqt", _command("-c", "import aqt")
-    yield "import detectron2.modeling", _command("-c", "import detectron2.modeling")
+    yield "import aqt", timed_command("-c", "import aqt")
+    yield "import detectron2.modeling", timed_command("-c", "import detectron2.modeling")
     train = [REPOSITORY / "train_net.py", "--config-file", "small/aqt.yaml", *_foggy_stand_in(folder, scale)]
     for run in ("empty", "filled"):
-        figures = _command(
+        figures = timed_command(
             *train, "SOLVER.MAX_ITER", 1, "OUTPUT_DIR", folder / run, NUMBA_CACHE_DIR=str(folder / "cache")
         )
         yield f"a run of one step, kernel cache {run}", figures

@@ -1,7 +1,4 @@
-"""Lets a run finish its step and save when it is asked to stop."""
-
-# NOTE to this file's author: the helper that builds the report overwrote your uncommitted version by mistake. This
-# is rebuilt from its callers and cli/signals.py, so it may lack something of yours. Write yours over it.
+"""Lets a long job finish its files when it is asked to stop."""
 
 import signal
 import threading
@@ -12,7 +9,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupted(KeyboardInterrupt):
-    """A stop that the signal `number` asked for."""
+    """A job has stopped on the signal `number`. The message says what was kept."""
 
     def __init__(self, message: str, number: int) -> None:
         super().__init__(message)
@@ -21,10 +18,12 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def noting_stop_signals(then: Callable[[], None] = lambda: None) -> Iterator[list[int]]:
-    """While this lasts, Ctrl-C and SIGTERM only add their numbers to the list, and call `then`."""
+    """While this lasts, SIGTERM and a first Ctrl-C only add their numbers to the list, and call `then`."""
     received: list[int] = []
 
     def note(number: int, _frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
         received.append(number)
         then()
 
