@@ -138,6 +138,21 @@ def test_the_verdict_compares_by_class_in_any_order(run, tmp_path, scores, sente
     assert [table.rows[2][index] for index in (0, 2, 3, 4)] == [CLASSES[1], "20.0", "30.0", "+10.0"]
 
 
+def test_an_unfair_or_unfinished_comparison_is_named(run, tmp_path):
+    baseline = copy_of(run / "baseline", tmp_path / "short", "metrics.json")
+    shutil.copy(run / "baseline/model_final.pth", baseline / "model_0000002.pth")
+    (baseline / "config.yaml").write_text("SOLVER: {MAX_ITER: 9}")
+    alone = copy_of(run, tmp_path / "alone", "model_final.pth", "config.yaml", "metrics.json")
+    assert verdict(read_runs([baseline, alone])).warnings == [
+        "The run “source only” is not finished. Its pictures are of step 3.",
+        "“source only” and “adapted” have different numbers of steps.",
+    ]
+    assert [each.name for each in read_runs([alone, shutil.copytree(alone, tmp_path / "twin")])] == [
+        "adapted (alone)",
+        "adapted (twin)",
+    ]
+
+
 def test_sets_that_share_labels_stay_apart(run, tmp_path):
     folder = copy_of(run, tmp_path / "run", "model_final.pth", "metrics.json")
     (folder / "config.yaml").write_text("DATASETS: {TEST: [fog.json, fog.json], TEST_IMAGES: [thin, thick]}")

@@ -4,6 +4,7 @@ Shapes: B sequences, T tokens, C channels, H heads.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -92,7 +93,7 @@ class QueryBlocks(nn.ModuleList):
         states = self(query, layers, position, padding).unbind(1)
         queries = (query.expand(len(layers[0]), -1), *states[:-1])
         weights = [
-            block.attention.attend(asking, tokens, position, padding)[1].mean(dim=1)
+            cast(QueryBlock, block).attention.attend(asking, tokens, position, padding)[1].mean(dim=1)
             for block, asking, tokens in zip(self, queries, layers, strict=True)
         ]
         return torch.stack(weights, dim=1)

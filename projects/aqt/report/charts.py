@@ -38,7 +38,8 @@ def line_chart(
         axes.set_xlim(0, 1)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     else:
-        axes.set_xlim(0, 1.02 * axes.dataLim.xmax + 1)
+        if not axes.dataLim.width:  # a single step
+            axes.set_xlim(0, 1.05 * axes.dataLim.xmax + 1)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.grid(color="0.9")
     axes.spines[["top", "right"]].set_visible(False)

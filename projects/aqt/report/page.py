@@ -37,7 +37,7 @@ def write_report(runs: Sequence[Path], output: Path) -> Path:
 
 def render(sections: Sequence[Section]) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"jpeg": _jpeg, "base64": lambda content: base64.b64encode(content).decode()}
+    environment.filters.update(jpeg=_jpeg, base64=_base64)
     template = files("aqt.report").joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(sections=sections)
 
@@ -68,6 +68,10 @@ def _unused_file(output: Path) -> Path:
         if output.exists():
             raise InputError(f"{output} exists already. Choose another --output.")
     return output
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
 
 
 def _jpeg(picture: Image.Image) -> bytes:

@@ -72,8 +72,8 @@ class Pictures:
                     section.figures.append(figure := attention_figure(named, file))
                     figure.name += f", {named.name}" * (len(models) > 1)
             section.paragraphs.append(
-                "The space query looks for what gives the domain away, in target images here. Yellow is each map's "
-                f"peak and black is no attention. The instance query's panel has the {ATTENDED_BOXES} boxes that it "
+                "The space query looks for what gives the domain away, in target images here. Yellow is the most "
+                f"attention and black is none. The instance query's panel has the {ATTENDED_BOXES} boxes that it "
                 "reads most; their percentages are shares of its attention, not scores."
             )
         return section

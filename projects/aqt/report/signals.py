@@ -112,10 +112,10 @@ def _add_teacher(section: Section, run: Run) -> None:
     rows = [[name, *(cell(f"{key}/{name}") for key in columns)] for name in run.checkpoint["class_names"]]
     title = f"The teacher of “{run.name}” at the end: boxes an image, and the score that a pseudo-label needs"
     section.tables.append(Table(title, ["class", *columns.values()], rows))
-    counts = [Line(index, label, run.metrics.get(key, {})) for index, (key, label) in enumerate(_BY_CLASS.items(), 4)]
+    counts = [Line(index, label, run.metrics.get(key, {})) for index, (key, label) in enumerate(_BY_CLASS.items(), 2)]
     note = "Sure detections are the teacher's in the target. A climb far past the source's boxes suggests false ones."
     section.charts.append(line_chart(f"Pseudo-labels, {run.name}", counts, "step", "boxes an image", note=note))
     if agreement := run.metrics.get("agreement"):
         note = f"At the end, {at_end(agreement):.0%} of the pseudo-labels are found again in the mirrored image."
-        lines = [Line(6, "agreement", agreement)]
+        lines = [Line(4, "agreement", agreement)]
         section.charts.append(line_chart(f"Agreement, {run.name}", lines, "step", "share", share=True, note=note))

@@ -8,6 +8,8 @@ from aqt.report.runs import Run, Scores, TestSet
 from aqt.report.sections import Section, Table
 
 NOISE = 1.0  # AP50 points that are too few to call a change
+# What two runs must have in common for the change to be adaptation's.
+_SHARED_SETTINGS = {"source": "training labels", "steps": "numbers of steps", "weights": "initial weights"}
 
 
 def baseline_of(run: Run, runs: Sequence[Run]) -> Run | None:
@@ -35,7 +37,9 @@ def verdict(runs: Sequence[Run]) -> Section:
     elif any(run.adapts and run.scores for run in runs):
         section.findings.append("No source-only run was scored on the same images, so the gain is not measured.")
     else:
-        section.findings.append("With no score on target labels, whether adaptation helped is not measured.")
+        section.findings.append(
+            "With no adapted model scored on target labels, whether adaptation helped is not measured."
+        )
         section.paragraphs.append("The label-free signals below, and the pictures, are all the evidence there is.")
     if section.tables:
         section.paragraphs.append("AP50 is the average precision at IoU 0.5, in percent.")
@@ -49,9 +53,9 @@ def _warnings(run: Run, runs: Sequence[Run]) -> list[str]:
     elif run.checkpoint_file.name != FINAL:
         warnings.append(f"The run “{run.name}” is not finished. Its pictures are of step {run.steps_done}.")
     if run.adapts and (base := baseline_of(run, runs)):
-        for key, difference in (("source", "training labels"), ("steps", "numbers of steps"), ("weights", "weights")):
+        for key, difference in _SHARED_SETTINGS.items():
             if len({str(each.settings[key]) for each in (base, run) if key in each.settings}) > 1:
-                warnings.append(f"“{base.name}” and “{run.name}” were given different {difference}.")
+                warnings.append(f"“{base.name}” and “{run.name}” have different {difference}.")
     return warnings
 
 

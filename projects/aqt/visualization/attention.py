@@ -24,6 +24,7 @@ from aqt.visualization.figure import Figure, Panel, panel_scale
 from aqt.visualization.inspection import THRESHOLD, NamedModel
 
 ATTENDED_BOXES = 5
+LEAST_PEAK = 10  # times the mean, for the brightest colour. Even attention would otherwise glow everywhere.
 
 
 def has_attention(model: AdaptiveDetector) -> bool:
@@ -63,7 +64,7 @@ def attention_map(weights: Tensor, grid: TokenGrid, size: Size) -> np.ndarray:
 
 def _overlay(image: Image.Image, density: np.ndarray) -> Image.Image:
     # Attention has a few tall peaks. The root keeps the rest visible beside them.
-    heat = colormaps["inferno"](np.sqrt(density / density.max()), bytes=True)[..., :3]
+    heat = colormaps["inferno"](np.sqrt(density / max(density.max(), LEAST_PEAK)), bytes=True)[..., :3]
     # Fog and night would leave too little of the scene to see under it.
     return Image.blend(ImageOps.autocontrast(image.convert("L"), cutoff=1).convert("RGB"), Image.fromarray(heat), 0.6)
 
@@ -76,7 +77,7 @@ def _attended(
     labels, colours = [], []
     for share, query in zip(shares.tolist(), best.tolist(), strict=True):
         index, is_object = int(queries.pred_classes[query]), queries.scores[query] >= threshold
-        labels.append(f"{class_names[index] if is_object else 'no object'} {share:.0%}")
+        labels.append(f"{class_names[index] if is_object else 'no object'} {share:.1%}")
         colours.append(nth_colour(index) if is_object else WHITE)
     boxes = queries.pred_boxes.tensor[best].numpy()
     picture = draw_labelled(image, boxes, labels, colours, panel_scale(*image.shape[:2]))

@@ -115,7 +115,7 @@ def _plot(source: np.ndarray, target: np.ndarray) -> Image.Image:
     axes = plot.add_axes((0.01, 0.09, 0.98, 0.82), xticks=[], yticks=[])
     for own, images, (domain, (colour, marker)) in zip(points, (source, target), _DOMAINS.items(), strict=True):
         label = f"{domain}, {len(images)} images"
-        axes.scatter(*own.T, s=16, color=colour, marker=marker, alpha=0.75, linewidths=0, label=label)
+        axes.scatter(own[:, 0], own[:, 1], s=16, color=colour, marker=marker, alpha=0.75, linewidths=0, label=label)
     accuracy, error = separability(source, target)
     axes.set_title(f"separability {accuracy:.0%} ± {100 * error:.0f} (chance is 50%)", fontsize=12)
     plot.legend(loc="lower center", ncols=2, frameon=False, borderaxespad=0, handletextpad=0, markerscale=1.8)
