@@ -28,6 +28,8 @@ dependencies:
   # Tests and checks
   - pip
   - pytest
+  - pytest-xdist
+  - psutil
   - ruff
   - mypy
   - types-pyyaml

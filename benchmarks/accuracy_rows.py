@@ -44,7 +44,7 @@ def _queries(*kept: str) -> dict[str, float]:
 
 
 _NO_LABELS = _queries() | {"MODEL.TEACHER.LABEL_WEIGHT": 0}
-_ANY = {"reads_target": False, "shifts": ("fog", "night", "day")}
+_ANY: dict[str, Any] = {"reads_target": False, "shifts": ("fog", "night", "day")}
 _WITHOUT = {
     "restyling": {"INPUT.STRONG.RESTYLE": 0},
     "colour": {"INPUT.STRONG.COLOUR": 0},

@@ -67,4 +67,4 @@ def _conclude(output: Path, has_baseline: bool) -> None:
         if (has_baseline or run_folder == output) and (results := run_folder / "results.json").is_file():
             print(f"AP50, {title}: {json.loads(results.read_bytes())['bbox']['AP50']:.1f}")
     print(f"Model: {output / 'model_final.pth'}", flush=True)
-    print(f"Report: {write_report([output], output / 'report.html')}")
+    print(f"Report: {write_report([output], output)}")

@@ -26,9 +26,10 @@ class Health:
         if self.images <= FIRST_IMAGES:
             self.first_detections = detections
             return 0.0, ""
-        usual = max(self.first_detections, signals["source_boxes"], FEW)
+        # A detector that is surer on the target than on the images it was taught on believes its own mistakes.
+        usual = max(self.first_detections, signals["sure_source_detections"], FEW)
         findings = [
-            ((detections / usual - 1) / 1.5, f"sure detections rose from {usual:.1f} to {detections:.1f} an image")
+            ((detections / usual - 1) / 0.75, f"sure detections rose from {usual:.1f} to {detections:.1f} an image")
         ]
         # A peak that was itself a runaway is no standard to fall from.
         self.most_detections = min(max(self.most_detections, detections), usual)

@@ -12,4 +12,4 @@ class RecentEvents(EventStorage):
 
     def __init__(self, start_iter: int) -> None:
         super().__init__(start_iter)
-        self._history = defaultdict(partial(HistoryBuffer, 1000))
+        self._history: dict[str, HistoryBuffer] = defaultdict(partial(HistoryBuffer, 1000))

@@ -106,12 +106,12 @@ class AdaptiveDetector(nn.Module):
             `instances` with `pred_boxes`, `scores` and `pred_classes`, best first.
         """
         if not self.training:
-            return self._detections(self._run_detector(batch)[0], batch)
+            return self.detections(self.run_detector(batch)[0], batch)
 
         totals = totals or StepTotals.of(batch, self.device)
         source = [sample for sample in batch if not _is_target(sample)]
         target = [sample for sample in batch if _is_target(sample)]
-        predictions, features = self._run_detector(source + target)
+        predictions, features = self.run_detector(source + target)
         losses = {}
         with without_autocast(self.device):
             if source:
@@ -128,7 +128,8 @@ class AdaptiveDetector(nn.Module):
                 losses[f"loss_{name}"] = adapter(features, is_target) * (len(batch) / totals.images)
         return losses
 
-    def _run_detector(self, batch: Batch) -> Any:
+    def run_detector(self, batch: Batch) -> Any:
+        """The detector's `Predictions` and `Features`, for the batch's normalised and padded images."""
         images = ImageList.from_tensors(
             [(x["image"].to(self.device, non_blocking=True) - self.pixel_mean) / self.pixel_std for x in batch],
             self.detector.backbone.size_divisibility,
@@ -157,7 +158,7 @@ class AdaptiveDetector(nn.Module):
             totals.source_images,
         )
 
-    def _detections(self, predictions: Predictions, batch: Batch) -> list[dict[str, Instances]]:
+    def detections(self, predictions: Predictions, batch: Batch) -> list[dict[str, Instances]]:
         class_scores = self.detector.class_scores(predictions.logits[-1])  # [B, Q, K]
         corners, scores, classes = best_detections(class_scores, predictions.boxes[-1], self.detections_per_image)
 

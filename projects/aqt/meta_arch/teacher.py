@@ -92,6 +92,7 @@ class Teacher(nn.Module):
         }
         return {
             "agreement": self.agreement[0] / self.agreement[1].clamp(min=1),
+            "sure_source_detections": thresholds.source_sure_rate().sum(),
             **{kind: by_class[kind].sum() for kind in ("sure_detections", "source_boxes")},
             **{f"{kind}/{name}": each[index] for kind, each in by_class.items() for index, name in enumerate(names)},
         }

@@ -66,21 +66,26 @@ class Thresholds(nn.Module):
         reached = (right >= precision * (detections + 1)) & (self.source[1] > 0)
         return (reached * torch.arange(1, BINS + 1, device=right.device)).amax(-1)
 
-    def _target_rates(self) -> Tensor:
-        """[K, S + 1]: detections an image in the highest 0, 1, ..., S bins."""
-        return nn.functional.pad(self.target.cumsum(-1), (1, 0)) / self.target_images.clamp(min=1)
-
     def source_rate(self) -> Tensor:
         """[K]: labelled boxes an image."""
         return self.source_boxes / self.source_images.clamp(min=1)
 
+    def source_sure_rate(self) -> Tensor:
+        """[K]: sure detections in a source image."""
+        return self._sure_rate(self.source[0], self.source_images)
+
     def sure_rate(self) -> Tensor:
         """[K]: sure detections in a target image, before the ceiling."""
-        return self._target_rates().gather(1, self._precise_bins(self.precision)[:, None])[:, 0]
+        return self._sure_rate(self.target, self.target_images)
+
+    def _sure_rate(self, histogram: Tensor, images: Tensor) -> Tensor:
+        is_sure = torch.arange(BINS, device=histogram.device) < self._precise_bins(self.precision)[:, None]
+        return (histogram * is_sure).sum(-1) / images.clamp(min=1)
 
     def limits(self) -> tuple[Tensor, Tensor]:
         """[K] each: the scores above which a detection is a label, and above which it is at least doubtful."""
-        allowed = (self._target_rates()[:, 1:] <= self.max_labels * self.source_rate()[:, None]).sum(-1)
+        rates = self.target.cumsum(-1) / self.target_images.clamp(min=1)  # [K, S]
+        allowed = (rates <= self.max_labels * self.source_rate()[:, None]).sum(-1)
         labels = self._precise_bins(self.precision).minimum(allowed)
         doubtful = self._precise_bins(self.doubt_precision) if self.doubt_precision else labels
         return 1 - labels / BINS, 1 - doubtful.maximum(labels) / BINS

@@ -72,8 +72,8 @@ class NamedModel:
         finally:
             np.random.set_state(state)
         with inference_context(self.model):
-            predictions, features = self.model._run_detector([sample])
-        detections = self.model._detections(predictions, [sample])[0]["instances"]
+            predictions, features = self.model.run_detector([sample])
+        detections = self.model.detections(predictions, [sample])[0]["instances"]
         scores, classes = self.model.detector.class_scores(predictions.logits[-1, 0]).max(dim=-1)  # of [Q, K]
         boxes = Boxes(to_corners(predictions.boxes[-1, 0]).clamp(0, 1))
         boxes.scale(*detections.image_size[::-1])
