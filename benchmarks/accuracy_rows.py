@@ -24,11 +24,11 @@ class Row:
 
 
 def _small(name: str, title: str, recipe: str, settings: Any = (), steps: int = 700, **options: Any) -> Row:
-    """`steps` more steps, with the rate a tenth for the last fifth of them."""
+    """`steps` more steps, with the rate a tenth for the last fifth of them. plus teaches in the last 2 in 7."""
     schedule = {
         "SOLVER.MAX_ITER": SHARED_STEPS + steps,
         "SOLVER.STEPS": [SHARED_STEPS + 0.8 * steps],
-        "SOLVER.BURN_IN": SHARED_STEPS,
+        "SOLVER.BURN_IN": SHARED_STEPS + (steps * 5 // 7 if recipe == "plus" else 0),
         "SOLVER.CHECKPOINT_PERIOD": 100,
         "INPUT.STRONG.START": SHARED_STEPS,
     }

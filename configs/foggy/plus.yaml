@@ -2,6 +2,4 @@
 _BASE_: [aqt.yaml, ../base_plus.yaml]
 DATALOADER:
   SHARED_ORDER: false # Restyling a scene with its own foggy copy would be too easy.
-SOLVER:
-  BURN_IN: 0.4
 OUTPUT_DIR: output/foggy/plus

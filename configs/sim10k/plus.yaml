@@ -1,5 +1,3 @@
 # Not trained yet: docs/plus.md says what has been.
 _BASE_: [aqt.yaml, ../base_plus.yaml]
-SOLVER:
-  BURN_IN: 0.4
 OUTPUT_DIR: output/sim10k/plus

@@ -1,2 +1,2 @@
-_BASE_: [../base_plus.yaml, aqt.yaml]
+_BASE_: [aqt.yaml, ../base_plus.yaml]
 OUTPUT_DIR: output/small/plus

@@ -10,7 +10,7 @@ from aqt.planning.survey import Survey
 from tests import tiny
 
 QUICK = ["--device", "cpu", "--steps", "2", "INPUT.MIN_SIZE_TRAIN", "48", "INPUT.MIN_SIZE_TEST", "48"]
-QUICK += ["SOLVER.AMP.ENABLED", "False"]
+QUICK += ["SOLVER.AMP.ENABLED", "False", "SOLVER.BURN_IN", "0"]
 
 
 def adapt(scenes, output, *more):

@@ -79,9 +79,7 @@ def make_plan(
     model = model or (_model_for(settings) if weights else choices.choose_model(found, on_gpu))
     recipe = f"{model}/{method}.yaml"
     cfg = get_config(recipe)
-    if "MODEL.DETECTOR.NAME" in settings:  # It is trained already.
-        settings["SOLVER.BURN_IN"] = get_config(f"detr/{method}.yaml").SOLVER.BURN_IN
-    elif model != "detr":
+    if model != "detr" and "MODEL.DETECTOR.NAME" not in settings:
         settings |= choices.choose_queries(found, cfg.MODEL.DETECTOR.QUERIES)
     if weights:
         settings["MODEL.WEIGHTS"] = whole_path(weights)
