@@ -5,11 +5,12 @@ import torch
 
 import aqt
 from aqt.cli import main
+from aqt.engine import run_training
 from aqt.planning import choices
 from aqt.planning.survey import Survey
 from tests import tiny
 
-QUICK = ["--device", "cpu", "--steps", "2", "INPUT.MIN_SIZE_TRAIN", "48", "INPUT.MIN_SIZE_TEST", "48"]
+QUICK = ["--device", "cpu", "--steps", "2", "INPUT.MIN_SIZE_TRAIN", "48"]
 QUICK += ["SOLVER.AMP.ENABLED", "False", "SOLVER.BURN_IN", "0"]
 
 
@@ -38,6 +39,23 @@ def test_from_files_to_a_model_a_baseline_a_report_and_a_config_that_reruns(
         adapt(scenes, run, *QUICK)
 
 
+def test_a_detr_adapts_from_yolo_labels_and_resumes_its_own_plan(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr("aqt.report.write_report", lambda *_: "")
+    run_training(tiny.run_config(scenes, tmp_path / "detr", tiny.VARIANTS["detr"] | {"SOLVER.MAX_ITER": 1}))
+    shutil.copytree(scenes / "clear", tmp_path / "yolo/images/train")
+    (tmp_path / "yolo/labels/train").mkdir(parents=True)
+    (tmp_path / "yolo/labels/train/0001.txt").write_text("0 0.5 0.5 0.2 0.2\n1 0.2 0.2 0.1 0.1")
+    (tmp_path / "yolo/data.yaml").write_text("train: images/train\nnames: [Person, Car]")
+    command = ["adapt", "--source", f"{tmp_path}/yolo", "--target", f"{scenes}/fog", "--output", f"{tmp_path}/run"]
+    main([*command, "--weights", f"{tmp_path}/detr/model_final.pth", *QUICK, "SOLVER.BURN_IN", "0.5"])
+    main([*command, "--resume", "--device", "cpu", "--steps", "4"])
+    final, cfg = tiny.saved(tmp_path / "run"), aqt.get_config(tmp_path / "run/config.yaml")
+    assert final["class_names"] == ["Person", "Car"] and final["architecture"]["detector"]["_target_"] == "DETR"
+    assert final["trainer"]["teaching"]["steps"] == 3 and cfg.INPUT.MIN_SIZE_TEST == 48
+    with pytest.raises(SystemExit, match="cannot change on --resume"):
+        main([*command, "--resume", "--method", "aqt"])
+
+
 def test_a_dry_run_downloads_and_writes_nothing(scenes, tmp_path, capsys, monkeypatch):
     monkeypatch.delattr("aqt.checkpoint.location._download")
     adapt(scenes, tmp_path / "run", "--dry-run", *QUICK)
@@ -62,6 +80,7 @@ def test_every_broken_image_is_named_before_training(scenes, tmp_path):
         (["--steps", "0"], "1 or more"),
         (["--device", "cuda:99"], "GPUs"),
         (["--val-images", "."], "needs --val"),
+        (["--model", "detr", "MODEL.WEIGHTS", ""], "whole detector"),
         (["--weights", "missing.pth"], "no weights file"),
     ],
 )

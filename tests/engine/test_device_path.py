@@ -35,6 +35,22 @@ def test_compiled_layers_compute_the_same_and_survive_new_image_sizes():
 
 
 @pytest.mark.parametrize(
+    ("device", "precision"),
+    [("cpu", "bfloat16"), *(pytest.param("cuda", name, marks=tiny.needs_gpu) for name in ("bfloat16", "float16"))],
+)
+@pytest.mark.parametrize("variant", ["two_stage", "detr"])
+def test_plus_runs_in_half_precision(scenes, tmp_path, variant, device, precision):
+    settings = {"MODEL.DEVICE": device, "SOLVER.AMP.ENABLED": True, "SOLVER.AMP.DTYPE": precision, "VIS_PERIOD": 9}
+    settings |= {
+        "SOLVER.MAX_ITER": 12 if precision == "float16" else 2,
+        "DATASETS.TEST": "",
+        "DATASETS.TEST_IMAGES": "",
+    }
+    run_training(tiny.run_config(scenes, tmp_path, tiny.PLUS | tiny.VARIANTS[variant] | settings))
+    assert tiny.logged_losses(tmp_path)["loss_pseudo_labels"] > 0
+
+
+@pytest.mark.parametrize(
     ("device", "precision", "least_cosine"),
     [
         ("cpu", "bfloat16", 0.8),

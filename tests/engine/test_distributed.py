@@ -37,6 +37,7 @@ def test_two_processes_train_as_one_does(torchrun_output, scenes, tmp_path, case
     two_processes.train(case, scenes, tmp_path)
     one, two = tmp_path / case, torchrun_output / case
     assert tiny.logged_losses(two) == pytest.approx(tiny.logged_losses(one), rel=1e-3)
+    assert tiny.learned(two)["skipped_steps"] == (case == "skipped_step")
     torch.testing.assert_close(tiny.saved(two)["model"], tiny.saved(one)["model"], rtol=1e-5, atol=2e-6)
 
 

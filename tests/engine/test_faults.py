@@ -146,6 +146,7 @@ def test_old_checkpoints_are_pruned_and_a_damaged_one_is_passed_over(short_run, 
         ({"MODEL.WEIGHTS": "other.pth"}, "cannot change on --resume"),
         ({"SOLVER.BURN_IN": 7}, "has a teacher already"),
         ({"SOLVER.MAX_ITER": 2}, "past SOLVER.MAX_ITER"),
+        ({"MODEL.RESNETS.STRIDE_IN_1X1": True}, "trained with MODEL.RESNETS.STRIDE_IN_1X1 False"),
         ({"MODEL.DETECTOR.FFN_WIDTH": 64}, "another shape"),
     ],
 )
@@ -168,6 +169,12 @@ def test_a_step_that_is_not_finite_reaches_neither_student_nor_teacher(short_run
     torch.testing.assert_close(after["model"], before["model"], rtol=0, atol=0)
     torch.testing.assert_close(after["teaching"]["student"], before["teaching"]["student"], rtol=0, atol=0)
     assert after["skipped_steps"] == tiny.logged(folder, "skipped_steps")[-1] == 2
+
+
+def test_a_new_run_keeps_what_a_metrics_file_held(scenes, tmp_path):
+    (tmp_path / "metrics.json").write_text('{"iteration": 7}\n')
+    run_training(tiny.run_config(scenes, tmp_path, LIGHT))
+    assert tiny.logged(tmp_path, "iteration")[0] == 7
 
 
 def test_running_out_of_memory_names_the_setting(scenes, tmp_path, monkeypatch):

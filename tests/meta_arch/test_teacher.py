@@ -34,14 +34,14 @@ def calibrated(target_scores):
 
 def test_thresholds_follow_the_precision_on_the_source():
     sure, doubtful = calibrated([0.8, 0.1]).limits()
-    assert sure.tolist() == pytest.approx([0.7, 1]) and doubtful.tolist() == pytest.approx([0.4, 1])
+    assert sure.tolist() == pytest.approx([0.7, 1]) and doubtful.tolist() == pytest.approx([0.4, 0.3])
 
 
 def test_scores_that_run_away_do_not_multiply_the_labels():
     scores = [0.992 - 0.01 * index for index in range(20)]
     thresholds = calibrated(scores)
     assert sum(score > thresholds.limits()[0][0] for score in scores) == 4
-    assert thresholds.sure_rate().tolist() == pytest.approx([20, 0])
+    assert thresholds.sure_rates()[1].tolist() == pytest.approx([20, 0])
 
 
 def test_a_target_with_few_objects_gets_few_labels():

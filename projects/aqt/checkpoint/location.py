@@ -22,7 +22,7 @@ def locate(weights: str) -> Path:
     except FileNotFoundError as error:
         raise InputError(
             f"{weights} is no file here, and neither the Hugging Face hub nor its cache has such a model "
-            f"({error}). Without a network, give a local file."
+            f"with a {_WEIGHTS_FILE} ({error}). Without a network, give a local file."
         ) from None
 
 

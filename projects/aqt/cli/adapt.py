@@ -3,8 +3,12 @@
 import argparse
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .train import launch_reporting
+
+if TYPE_CHECKING:
+    from aqt.planning import Plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,13 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--output", type=Path, required=True, metavar="DIR", help="a new or empty folder")
     add("--baseline", action="store_true", help="also train on the source alone, to see what adaptation bought")
     add("--model", default="", choices=["detr", "small", "full"], help="default: chosen from the data")
-    add("--method", default="plus", choices=["plus", "aqt"], help="aqt is the paper's (default: %(default)s)")
+    add("--method", default="", choices=["plus", "aqt"], help="aqt is the paper's (default: plus)")
     add("--weights", default="", metavar="FILE", help="a detector or a ResNet to start from: a file or a hub model")
     add("--steps", type=int, metavar="N", help="default: chosen from the number of images")
     add("--device", default="", help="cpu or cuda (default: a GPU if there is one)")
     add("--num-gpus", type=int, default=1, metavar="N", help="processes: one a GPU, or CPU processes")
     add("--dry-run", action="store_true", help="check the data and print the plan, and write nothing")
-    add("--resume", action="store_true", help="go on from the last checkpoint in the output folder")
+    add("--resume", action="store_true", help="go on with the plan and checkpoint in the output folder")
     add("opts", nargs="*", metavar="KEY VALUE", help="any config keys, which win over the plan")
 
 
@@ -48,23 +52,25 @@ def run(arguments: argparse.Namespace) -> None:
             baseline=arguments.baseline,
             overrides=[*(["MODEL.DEVICE", arguments.device] if arguments.device else []), *arguments.opts],
         )
-    print(f"\n{plan.to_text()}\n", flush=True)
+    print(f"\n{(text := plan.to_text())}\n", flush=True)
     if arguments.dry_run:
         return
+    plan.save(text)
     for cfg in plan.configs:
         training = partial(run_training, cfg, resume=arguments.resume)
         launch_reporting(training, cfg.MODEL.DEVICE, processes_per_machine=arguments.num_gpus)
-    _conclude(arguments.output, bool(plan.baseline))
+    _conclude(plan, arguments.output)
 
 
-def _conclude(output: Path, has_baseline: bool) -> None:
+def _conclude(plan: "Plan", output: Path) -> None:
     import json
 
     from aqt.report import write_report
 
     print()
-    for title, run_folder in {"source only": output / "baseline", "adapted": output}.items():
-        if (has_baseline or run_folder == output) and (results := run_folder / "results.json").is_file():
-            print(f"AP50, {title}: {json.loads(results.read_bytes())['bbox']['AP50']:.1f}")
+    for title, cfg in {"source only": plan.baseline, "adapted": plan.adapted}.items():
+        if cfg and cfg.DATASETS.TEST:
+            results = json.loads(Path(cfg.OUTPUT_DIR, "results.json").read_bytes())
+            print(f"AP50, {title}: {results['bbox']['AP50']:.1f}")
     print(f"Model: {output / 'model_final.pth'}", flush=True)
-    print(f"Report: {write_report([output], output)}")
+    print(f"Report: {write_report([output], output, plan.adapted.MODEL.DEVICE)}")

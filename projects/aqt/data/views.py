@@ -12,7 +12,7 @@ import torch.nn.functional as F
 import torchvision.transforms.v2.functional as TF
 from torch import Tensor
 
-from aqt.data.restyling import match_highlights, match_histogram, match_lighting
+from aqt.data.restyling import match_histogram, match_lighting
 
 Sample = dict[str, Any]
 
@@ -52,10 +52,8 @@ class StrongViews:
 
 
 def _restyled(image: Tensor, style: Tensor, random: np.random.Generator) -> Tensor:
-    relit = match_lighting(_blurred(image, random), style, int(random.integers(2, 7)), random.uniform(0.4, 1))
-    if random.random() < 0.25:
-        return match_histogram(relit, style)
-    return match_highlights(relit, image, style, share=random.uniform(0.005, 0.03), halo=random.uniform(0.01, 0.035))
+    image = match_lighting(_blurred(image, random), style, cells=int(random.integers(2, 7)))
+    return match_histogram(image, style) if random.random() < 0.5 else image
 
 
 def _recoloured(image: Tensor, random: np.random.Generator) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from torch import nn
 
 from aqt.adaptation.query import QueryBlock
@@ -15,6 +15,7 @@ from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.weights import apply_checkpoint, holds_detector
 from aqt.config import to_lazy
 from aqt.config.classes import set_classes, source_class_names
+from aqt.config.keys import flatten
 from aqt.config.lazy import build
 from aqt.config.validation import check_ranges, check_yaml
 from aqt.detectors.deformable_layers import DecoderLayer, EncoderLayer
@@ -22,6 +23,12 @@ from aqt.detectors.detr_layers import DetrDecoderLayer, DetrEncoderLayer
 from aqt.errors import InputError
 from aqt.hardware import checked_device, keep_freed_memory
 from aqt.meta_arch import AdaptiveDetector
+
+_SHAPELESS_SETTINGS = {
+    "detector.heads": "MODEL.DETECTOR.HEADS",
+    "detector.backbone.RESNETS.STRIDE_IN_1X1": "MODEL.RESNETS.STRIDE_IN_1X1",
+    "detector.backbone.RESNETS.RES5_DILATION": "MODEL.RESNETS.RES5_DILATION",
+}
 
 
 def as_tree(cfg: CfgNode | DictConfig) -> DictConfig:
@@ -54,6 +61,15 @@ def compile_layers(model: nn.Module, **options: Any) -> None:
             module.compile(dynamic=True, **options)
 
 
+def load_into(model: AdaptiveDetector, checkpoint: dict[str, Any], origin: str, tree: DictConfig) -> None:
+    """`apply_checkpoint`, which also refuses settings under which weights of the same shapes compute something else."""
+    saved = flatten(checkpoint.get("architecture", {}))
+    apply_checkpoint(model, checkpoint, origin, list(tree.train.init_classes))
+    for key, name in _SHAPELESS_SETTINGS.items():
+        if key in saved and (own := OmegaConf.select(tree.model, key, default=saved[key])) != saved[key]:
+            raise InputError(f"{origin} was trained with {name} {saved[key]}, but here it is {own}.")
+
+
 def load_trained_model(tree: DictConfig, weights: str | Path) -> AdaptiveDetector:
     """The tree's model with a whole detector's weights. Its classes are the file's, if that names them."""
     if not weights:
@@ -63,5 +79,5 @@ def load_trained_model(tree: DictConfig, weights: str | Path) -> AdaptiveDetecto
         raise InputError(f"{weights} holds no trained detector. Set MODEL.WEIGHTS to one.")
     set_classes(tree, checkpoint.get("class_names") or stated or source_class_names(tree))
     model = build_model(tree)
-    apply_checkpoint(model, checkpoint, str(weights), stated)
+    load_into(model, checkpoint, str(weights), tree)
     return model.eval()

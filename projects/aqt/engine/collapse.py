@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 # The signals are averages, and mean little before they cover this many target images.
 FIRST_IMAGES = 64
-# Fewer sure detections an image than this are too few to see a fall in.
-FEW = 0.25
+# Fewer sure detections an image than this are too few to see a change in.
+FEW = 0.5
 SOUND = 0.4
 
 

@@ -1,8 +1,8 @@
 """A run's output folder: its lock, its log and its copy of the config."""
 
 import fcntl
-import json
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from detectron2.utils.file_io import PathManager
 from omegaconf import DictConfig
 
 from aqt.config import dump_config
-from aqt.data.atomic import write_atomically
+from aqt.data.atomic import replacing, write_atomically
 from aqt.engine.saving import holds_checkpoints
 from aqt.errors import InputError
 
@@ -34,6 +34,9 @@ def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
     handlers: list[logging.Handler] = [logging.NullHandler()]
     if comm.is_main_process() and console:
         handlers.append(logging.StreamHandler(sys.stdout))
+    if not comm.is_main_process():  # Only this process knows of the images that it skips.
+        handlers.append(logging.StreamHandler(sys.stderr))
+        handlers[-1].addFilter(logging.Filter("aqt.data.loaders"))
     if comm.is_main_process() and folder:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -101,13 +104,21 @@ def owning(folder: Path) -> Iterator[None]:
         yield
 
 
-def forget_unsaved_steps(folder: Path, first_step: int) -> None:
+def forget_unsaved_steps(folder: Path, first_step: int, last_step: int) -> None:
     """Remove what a killed run left: half-written files, and the metrics of steps that will be done again."""
     for partial in folder.glob(".*.partial"):
         partial.unlink()
+    if first_step < last_step:  # They are those of a model that is about to change.
+        for scores in (*folder.glob("results.json"), *folder.glob("precision_recall.json")):
+            scores.replace(scores.with_suffix(".previous.json"))
     if (metrics := folder / "metrics.json").is_file():
-        whole = [line for line in metrics.read_text().splitlines(keepends=True) if line.endswith("}\n")]
-        write_atomically(metrics, "".join(line for line in whole if json.loads(line)["iteration"] < first_step))
+        kept = []
+        for line in metrics.read_bytes().splitlines(keepends=True):
+            step = re.search(rb'"iteration": (\d+)', line)
+            if line.endswith(b"\n") and not (step and int(step[1]) >= first_step):
+                kept.append(line)
+        with replacing(metrics) as file:
+            file.writelines(kept)
 
 
 def save_config(cfg: CfgNode | DictConfig, folder: Path) -> None:

@@ -11,14 +11,13 @@ from detectron2.engine import HookBase, default_writers, hooks
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
-from aqt.checkpoint import load_weights
-from aqt.checkpoint.weights import apply_checkpoint
+from aqt.checkpoint import read_checkpoint
 from aqt.config.classes import set_classes, source_class_names
 from aqt.config.description import describe
 from aqt.config.keys import literal
 from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
-from aqt.engine.building import as_tree, build_model, load_trained_model
+from aqt.engine.building import as_tree, build_model, load_into, load_trained_model
 from aqt.engine.output import forget_unsaved_steps, logging_to, owning, save_config, unused_folder
 from aqt.engine.pictures import PeriodicPictures
 from aqt.engine.saving import Saving, holds_checkpoints, newest_checkpoint
@@ -46,7 +45,8 @@ def run_training(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bo
             trainer, scoring = _ready_trainer(tree)
             trainer.register_hooks(_hooks(tree, trainer, scoring))
             if comm.is_main_process():
-                forget_unsaved_steps(folder, trainer.start_iter)
+                if resume:
+                    forget_unsaved_steps(folder, trainer.start_iter, settings.max_iter)
                 save_config(cfg, folder)
                 writers = default_writers(str(folder), settings.max_iter)
                 trainer.register_hooks([hooks.PeriodicWriter(writers, settings.log_period)])
@@ -75,8 +75,8 @@ def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
     # Only now, so that a mistake in the settings or the data shows before any download.
     if checkpoint:
         restore(trainer, checkpoint, str(path), tree)
-    else:
-        load_weights(trainer.model, settings.init_checkpoint, settings.init_classes)
+    elif settings.init_checkpoint:
+        load_into(trainer.model, read_checkpoint(settings.init_checkpoint), settings.init_checkpoint, tree)
     return trainer, scoring
 
 
@@ -145,7 +145,7 @@ def _teaching(tree: DictConfig, model: AdaptiveDetector) -> Teaching:
     if model.pseudo_label_weight and not averages:
         raise InputError("Pseudo-labels need a teacher. Set MODEL.TEACHER.AVERAGE_SPAN, to 0.1 for example.")
     return Teaching(
-        build(teacher, model=model) if averages else None,
+        build(teacher, model=model, images_per_pass=tree.train.images_per_pass) if averages else None,
         build(views) if views else None,
         burn_in=to_step(tree.train.burn_in, tree.train.max_iter),
         views_start=to_step(tree.train.get("views_start", 0), tree.train.max_iter),
@@ -174,9 +174,11 @@ def restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, tree: Dic
         )
     if checkpoint.get("class_names") != trainer.model.class_names:
         raise InputError(f"{origin} is no run on the classes {', '.join(trainer.model.class_names)}, in that order.")
-    apply_checkpoint(trainer.model, checkpoint, origin)
+    load_into(trainer.model, checkpoint, origin, tree)
     trainer.load_state_dict(checkpoint["trainer"])
     trainer.start_iter = trainer.iter + 1
+    if trainer.teaching.teacher and trainer.teaching.teacher.stop_on_collapse:
+        trainer.teaching.collapse = checkpoint.get("stopped", "")  # A requeued job must not train the student on.
     if trainer.teaching.steps and trainer.start_iter < trainer.burn_in:
         raise InputError(f"{origin} has a teacher already, so SOLVER.BURN_IN cannot move past its step.")
     if trainer.start_iter > max_iter:

@@ -67,7 +67,8 @@ class Saving(HookBase):
         self.folder, self.description, self.period, self.keep = folder, description, period, keep
 
     def before_train(self) -> None:
-        if self.trainer.start_iter == self.trainer.max_iter:  # No step is left that would save it.
+        # No step is left that would save it.
+        if self.trainer.start_iter == self.trainer.max_iter or self.trainer.teaching.collapse:
             self.save(FINAL, self.trainer.iter - 1)
 
     def after_step(self) -> None:

@@ -55,6 +55,11 @@ class Teaching:
         if self.views and step >= self.views_start:
             # By an image's place in the whole batch, so that the number of processes changes nothing.
             places = range(comm.get_rank(), len(source) * comm.get_world_size(), comm.get_world_size())
+            # On the model's device: a GPU would wait most of a second for the CPU to make them.
+            source, target = (
+                [sample | {"image": sample["image"].to(student.device, non_blocking=True)} for sample in domain]
+                for domain in (source, target)
+            )
             source, target = self.views(source, target, [[*seed, _VIEW_STREAM, place] for place in places])
         if step < self.burn_in or not (student.adapters or student.pseudo_label_weight):
             target = []  # It only lent its look to the source.

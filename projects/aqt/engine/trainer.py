@@ -108,6 +108,8 @@ class Trainer(TrainerBase):
         with noting_stop_signals() as self._stop_signals:
             self.before_train()
             for step in range(self.start_iter, self.max_iter):
+                if self.teaching.collapse:
+                    break
                 self.iter = step
                 self.before_step()
                 with naming_what_saves_memory():
@@ -117,10 +119,11 @@ class Trainer(TrainerBase):
                     comm.synchronize()  # A launcher ends all processes once one has ended.
                     message = f"Stopped after step {step}, which is saved. Continue with --resume."
                     raise Interrupted(message, next(iter(self._stop_signals), signal.SIGTERM))
-                if self.teaching.collapse:
-                    break
             else:
                 self.iter = self.max_iter
+        if any(comm.all_gather(self._stop_signals)):  # It came after the last step's exchange.
+            message = "Stopped after the last step, which is saved. --resume will score it."
+            raise Interrupted(message, next(iter(self._stop_signals), signal.SIGTERM))
         self.finished = True
 
     def before_train(self) -> None:

@@ -12,7 +12,7 @@ from detectron2.utils import comm
 from torch import Tensor, nn
 
 from aqt.meta_arch.adaptive_detector import AdaptiveDetector
-from aqt.meta_arch.thresholds import Thresholds, is_right
+from aqt.meta_arch.thresholds import SURE_SCORE, Thresholds, is_right
 
 Sample = dict[str, Any]
 
@@ -22,7 +22,7 @@ FIRST_CHECKS, CHECK_PERIOD = 12, 6
 
 
 class Teacher(nn.Module):
-    agreement: Tensor  # fading sums: labels that the mirrored image gives too, and all labels
+    agreement: Tensor  # fading sums: sure detections that the mirrored image gives too, and all
 
     def __init__(
         self,
@@ -33,6 +33,7 @@ class Teacher(nn.Module):
         doubt_precision: float,
         max_labels: float,
         stop_on_collapse: bool,
+        images_per_pass: int = 0,
     ) -> None:
         """
         Args:
@@ -41,9 +42,11 @@ class Teacher(nn.Module):
             doubt_precision: the same for doubtful boxes, which are neither object nor background. 0 is none.
             max_labels: a class's most labels an image, as a multiple of its boxes in a source image.
             stop_on_collapse: whether the trainer watches the `signals`.
+            images_per_pass: the most that it takes at once. 0 is all.
         """
         super().__init__()
         self.average_span, self.stop_on_collapse = average_span, stop_on_collapse
+        self.images_per_pass = images_per_pass
         self.model = deepcopy(model, {id(model.adapters): nn.ModuleDict()}).eval().requires_grad_(False)
         self.thresholds = Thresholds(
             model.detector.num_classes, precision=precision, doubt_precision=doubt_precision, max_labels=max_labels
@@ -68,14 +71,11 @@ class Teacher(nn.Module):
         """Pseudo-labels for plain `target` images, after bringing the thresholds up to date. All processes call it."""
         found = self._detect(target)
         self.thresholds.add_target(_summed(self.thresholds.count_target(found)))
-        checks = step < FIRST_CHECKS or step % CHECK_PERIOD == 0
-        if checks:
+        if step < FIRST_CHECKS or step % CHECK_PERIOD == 0:
             labelled = [sample["instances"].to(self.model.device) for sample in source]
             self.thresholds.add_source(_summed(self.thresholds.count_source(self._detect(source), labelled)))
-        labels = self._labels(found)
-        if checks:
-            self.agreement.mul_(0.97).add_(_summed([self._agreeing(target, labels)])[0])
-        return labels
+            self.agreement.mul_(0.97).add_(_summed([self._agreeing(target, found)])[0])
+        return self._labels(found)
 
     @torch.no_grad()
     def pseudo_labels(self, target: Sequence[Sample]) -> list[Instances]:
@@ -85,21 +85,24 @@ class Teacher(nn.Module):
     def signals(self) -> dict[str, Tensor]:
         """What can be known of the target without its labels. docs/plus.md explains each."""
         thresholds, names = self.thresholds, self.model.class_names
+        sure_in_source, sure_in_target = thresholds.sure_rates()
         by_class = {
-            "sure_detections": thresholds.sure_rate(),
+            "sure_detections": sure_in_target,
             "source_boxes": thresholds.source_rate(),
             "threshold": thresholds.limits()[0],
         }
         return {
-            "agreement": self.agreement[0] / self.agreement[1].clamp(min=1),
-            "sure_source_detections": thresholds.source_sure_rate().sum(),
+            "agreement": (self.agreement[0] + 1) / (self.agreement[1] + 2),
+            "sure_source_detections": sure_in_source.sum(),
             **{kind: by_class[kind].sum() for kind in ("sure_detections", "source_boxes")},
             **{f"{kind}/{name}": each[index] for kind, each in by_class.items() for index, name in enumerate(names)},
         }
 
     def _detect(self, samples: Sequence[Sample]) -> list[Instances]:
         """In the frame of each `image`, best first, without duplicates."""
-        found = [output["instances"] for output in self.model([{"image": sample["image"]} for sample in samples])]
+        images, size = [{"image": sample["image"]} for sample in samples], self.images_per_pass or len(samples)
+        passes = (self.model(images[start : start + size]) for start in range(0, len(images), size))
+        found = [output["instances"] for outputs in passes for output in outputs]
         return [each[batched_nms(each.pred_boxes.tensor, each.scores, each.pred_classes, NMS_IOU)] for each in found]
 
     def _labels(self, found: Sequence[Instances]) -> list[Instances]:
@@ -111,17 +114,18 @@ class Teacher(nn.Module):
             labels.append(Instances(each.image_size, **fields, doubtful=kept.scores <= sure[kept.pred_classes]))
         return labels
 
-    def _agreeing(self, target: Sequence[Sample], labels: Sequence[Instances]) -> Tensor:
-        """[2]: the labels that both an image and its mirror image give, and the mean of their numbers."""
+    def _agreeing(self, target: Sequence[Sample], found: Sequence[Instances]) -> Tensor:
+        """[2]: the sure detections that both an image and its mirror image give, and the mean of their numbers."""
         mirrored = self._detect([{"image": sample["image"].flip(-1)} for sample in target])
-        counts = torch.zeros(2)
-        for plain, other in zip(labels, self._labels(mirrored), strict=True):
-            plain, other, width = plain[~plain.doubtful], other[~other.doubtful], plain.image_size[1]
-            boxes = other.gt_boxes.tensor[:, [2, 1, 0, 3]] * torch.tensor([-1, 1, -1, 1])
-            boxes[:, ::2] += width
-            turned_back = Instances(plain.image_size, pred_boxes=Boxes(boxes), pred_classes=other.gt_classes)
-            counts += torch.tensor([is_right(turned_back, plain).sum(), (len(plain) + len(other)) / 2])
-        return counts.to(self.agreement.device)
+        counts = torch.zeros_like(self.agreement)
+        for pair in zip(found, mirrored, strict=True):
+            plain, other = (each[each.scores >= SURE_SCORE] for each in pair)
+            boxes = other.pred_boxes.tensor.clone()
+            boxes[:, [2, 0]] = plain.image_size[1] - boxes[:, [0, 2]]
+            turned_back = Instances(plain.image_size, gt_boxes=Boxes(boxes), gt_classes=other.pred_classes)
+            counts[0] += is_right(plain, turned_back).sum()
+            counts[1] += (len(plain) + len(other)) / 2
+        return counts
 
 
 def _summed(counts: list[Tensor]) -> list[Tensor]:

@@ -10,12 +10,16 @@ from detectron2.structures import Instances, pairwise_iou
 from torch import Tensor, nn
 
 BINS = 200
+# What the signals count. It is fixed, so that they move with the detector and not with the thresholds.
+SURE_SCORE = 0.5
+# From here on a detection is doubtful, while the source has shown too little of its class to tell.
+UNKNOWN_DOUBT_SCORE = 0.3
 # Older images count for less. Half the weight is on about this many.
 SOURCE_MEMORY, TARGET_MEMORY = 200, 100
 
 
 class Thresholds(nn.Module):
-    """A detection is *sure* if those that score as much or more are, on the source, right often enough.
+    """A detection is a label if those that score as much or more are, on the source, right often enough.
 
     Self-training raises the target's scores, and with a fixed threshold the labels multiply until they are
     noise. So a class may also have only so many labels an image, in proportion to its boxes in the source.
@@ -70,24 +74,21 @@ class Thresholds(nn.Module):
         """[K]: labelled boxes an image."""
         return self.source_boxes / self.source_images.clamp(min=1)
 
-    def source_sure_rate(self) -> Tensor:
-        """[K]: sure detections in a source image."""
-        return self._sure_rate(self.source[0], self.source_images)
-
-    def sure_rate(self) -> Tensor:
-        """[K]: sure detections in a target image, before the ceiling."""
-        return self._sure_rate(self.target, self.target_images)
-
-    def _sure_rate(self, histogram: Tensor, images: Tensor) -> Tensor:
-        is_sure = torch.arange(BINS, device=histogram.device) < self._precise_bins(self.precision)[:, None]
-        return (histogram * is_sure).sum(-1) / images.clamp(min=1)
+    def sure_rates(self) -> tuple[Tensor, Tensor]:
+        """[K] each: detections that reach `SURE_SCORE`, in a source image and in a target image."""
+        bins = round((1 - SURE_SCORE) * BINS)
+        source, target = self.source[0, :, :bins].sum(-1), self.target[:, :bins].sum(-1)
+        return source / self.source_images.clamp(min=1), target / self.target_images.clamp(min=1)
 
     def limits(self) -> tuple[Tensor, Tensor]:
         """[K] each: the scores above which a detection is a label, and above which it is at least doubtful."""
         rates = self.target.cumsum(-1) / self.target_images.clamp(min=1)  # [K, S]
         allowed = (rates <= self.max_labels * self.source_rate()[:, None]).sum(-1)
         labels = self._precise_bins(self.precision).minimum(allowed)
-        doubtful = self._precise_bins(self.doubt_precision) if self.doubt_precision else labels
+        doubtful = labels
+        if self.doubt_precision:
+            doubtful = self._precise_bins(self.doubt_precision)
+            doubtful = doubtful.where(doubtful > 0, round((1 - UNKNOWN_DOUBT_SCORE) * BINS))
         return 1 - labels / BINS, 1 - doubtful.maximum(labels) / BINS
 
 

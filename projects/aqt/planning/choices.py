@@ -42,11 +42,11 @@ def choose_queries(survey: Survey, at_least: int) -> dict[str, Any]:
     return {"MODEL.DETECTOR.QUERIES": max(needed, at_least), "TEST.DETECTIONS_PER_IMAGE": max(needed, 100)}
 
 
-def choose_sizes(survey: Survey, model: str, on_gpu: bool) -> dict[str, Any]:
-    """Just large enough for the small boxes, within what the hardware affords."""
+def choose_sizes(survey: Survey, model: str, on_gpu: bool, short_side: int = 0) -> dict[str, Any]:
+    """Around `short_side`. If that is 0: just large enough for the small boxes, within what the hardware affords."""
     scale, (height, width) = SCALES[model], survey.size
     wanted = max(scale.small_box / survey.small_box, scale.short_side / min(height, width))
-    factor = min(wanted, math.sqrt(scale.pixels[on_gpu] / (height * width)))
+    factor = short_side / min(height, width) or min(wanted, math.sqrt(scale.pixels[on_gpu] / (height * width)))
     size = [max(round(side * factor), 1) for side in (height, width)]
     # Target images may be wider than the source's.
     short, long = min(size), max(*size, round(min(size) * 16 / 9))
@@ -70,7 +70,7 @@ def choose_schedule(survey: Survey, model: str, on_gpu: bool, processes: int, st
     return {
         "SOLVER.IMS_PER_BATCH": batch,
         "SOLVER.MAX_ITER": steps,
-        "SOLVER.WARMUP_ITERS": min(steps // 20, 50),
+        "SOLVER.WARMUP_ITERS": min(steps // 15, 50),
         "SOLVER.CHECKPOINT_PERIOD": max(steps // 6, 50),
         "SOLVER.CHECKPOINTS_TO_KEEP": 1,
         "DATALOADER.NUM_WORKERS": 4 if on_gpu else 0,

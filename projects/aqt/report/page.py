@@ -21,17 +21,17 @@ from aqt.report.signals import discriminators, label_free_signals
 from aqt.report.verdict import verdict
 
 
-def write_report(runs: Sequence[Path], output: Path) -> Path:
+def write_report(runs: Sequence[Path], output: Path, device: str = "") -> Path:
     """Write the page for these run folders, and for any baseline/ in them. Returns its path.
 
     `output` is a new .html file, or a folder: the page is then the first of report.html, report2.html and so on
-    that it lacks. No file is ever replaced.
+    that it lacks. No file is ever replaced. `device` is by default a GPU if there is one.
     """
     read = read_runs(runs)
     path = _unused_file(Path(output))
     with replacing(path) as file:  # first, so that a folder that cannot be written shows at once
         # A file's name may hold bytes that are not UTF-8.
-        file.write(render(_sections(read)).encode(errors="backslashreplace"))
+        file.write(render(_sections(read, device)).encode(errors="backslashreplace"))
     return path
 
 
@@ -42,8 +42,8 @@ def render(sections: Sequence[Section]) -> str:
     return environment.from_string(template).render(sections=sections)
 
 
-def _sections(runs: Sequence[Run]) -> list[Section]:
-    pictures = Pictures(runs)
+def _sections(runs: Sequence[Run], device: str) -> list[Section]:
+    pictures = Pictures(runs, device)
     features, surveys = pictures.features()
     configs = {f"{run.name}: {run.config_file}": run.config_text for run in runs if run.config_text}
     return [

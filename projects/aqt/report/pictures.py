@@ -29,8 +29,8 @@ COMPARED, ATTENDED, BATCH_PANELS, LEGEND_CLASSES = 4, 2, 8, 20
 class Pictures:
     """The data is that of the last run, which is an adapted one if there is any."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self.run, self.device = runs[-1], checked_device(default_device())
+    def __init__(self, runs: Sequence[Run], device: str = "") -> None:
+        self.run, self.device = runs[-1], checked_device(device or default_device())
         self.models: list[NamedModel] = []
         self._notes = Section("")
         for run in runs:

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from aqt.checkpoint import read_checkpoint
 from aqt.config.keys import flatten
 from aqt.data import limits
 from aqt.data.documents import read_json, read_text, read_yaml, reading, text_lines
-from aqt.engine.saving import FINAL, numbered_checkpoints
+from aqt.engine.saving import holds_checkpoints, newest_checkpoint
 from aqt.errors import InputError
 from aqt.evaluation.report import CURVES_FILE
 
@@ -92,7 +91,7 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
     found: dict[str, Path] = {}
     for folder in map(Path, folders):
         found.setdefault(os.path.realpath(folder), folder)
-        if _checkpoint_file(folder / "baseline"):
+        if holds_checkpoints(folder / "baseline"):
             found.setdefault(os.path.realpath(folder / "baseline"), folder / "baseline")
     runs = sorted(map(_read_run, found.values()), key=lambda run: run.adapts)
     for adapts, role in ((False, "source only"), (True, "adapted")):
@@ -103,16 +102,12 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
     return runs
 
 
-def _checkpoint_file(folder: Path) -> Path | None:
-    with reading(folder):
-        candidates = (folder / FINAL, *reversed(numbered_checkpoints(folder)))
-        return next(filter(Path.is_file, candidates), None)
-
-
 def _read_run(folder: Path) -> Run:
-    if (file := _checkpoint_file(folder)) is None:
+    with reading(folder):
+        newest = newest_checkpoint(folder)
+    if newest is None:
         raise InputError(f"{folder} holds no run: it has no model_final.pth or other checkpoint.")
-    checkpoint = read_checkpoint(file)
+    file, checkpoint = newest
     if "architecture" not in checkpoint:
         raise InputError(f"{file} was not saved by aqt.")
     checkpoint.pop("trainer", None)  # The optimizer's state is most of the memory.

@@ -113,9 +113,9 @@ def _add_teacher(section: Section, run: Run) -> None:
     title = f"The teacher of “{run.name}” at the end: boxes an image, and the score that a pseudo-label needs"
     section.tables.append(Table(title, ["class", *columns.values()], rows))
     counts = [Line(index, label, run.metrics.get(key, {})) for index, (key, label) in enumerate(_BY_CLASS.items(), 2)]
-    note = "Sure detections are the teacher's in the target. A climb far past the source's boxes suggests false ones."
+    note = "Sure detections are the teacher's in the target that score 0.5. A steep climb suggests false ones."
     section.charts.append(line_chart(f"Pseudo-labels, {run.name}", counts, "step", "boxes an image", note=note))
     if agreement := run.metrics.get("agreement"):
-        note = f"At the end, {at_end(agreement):.0%} of the pseudo-labels are found again in the mirrored image."
+        note = f"At the end, {at_end(agreement):.0%} of the sure detections are found again in the mirrored image."
         lines = [Line(4, "agreement", agreement)]
         section.charts.append(line_chart(f"Agreement, {run.name}", lines, "step", "share", share=True, note=note))
