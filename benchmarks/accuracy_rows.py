@@ -44,6 +44,8 @@ def _queries(*kept: str) -> dict[str, float]:
 
 
 _NO_LABELS = _queries() | {"MODEL.TEACHER.LABEL_WEIGHT": 0}
+_NO_TARGET = _NO_LABELS | {"INPUT.STRONG.RESTYLE": 0}
+_AUGMENTED = "source only, with colour and averaging"
 _ANY: dict[str, Any] = {"reads_target": False, "shifts": ("fog", "night", "day")}
 _WITHOUT = {
     "restyling": {"INPUT.STRONG.RESTYLE": 0},
@@ -59,14 +61,7 @@ _WITHOUT = {
 TABLES = {
     "small model": [
         _small("source_only", "source only", "source_only", all_seeds=True, **_ANY),
-        _small(
-            "augmented",
-            "source only, with colour and averaging",
-            "plus",
-            _NO_LABELS | {"INPUT.STRONG.RESTYLE": 0},
-            all_seeds=True,
-            **_ANY,
-        ),
+        _small("augmented", _AUGMENTED, "plus", _NO_TARGET, all_seeds=True, **_ANY),
         _small("aqt", "AQT", "aqt", all_seeds=True),
         _small("plus", "plus", "plus", all_seeds=True, shifts=("fog", "night", "day")),
         _small("oracle", "oracle", "source_only", all_seeds=True, oracle=True),
@@ -85,6 +80,7 @@ TABLES = {
     ],
     "COCO DETR": [
         _detr("source_only", "source only", "source_only", reads_target=False, all_seeds=True),
+        _detr("augmented", _AUGMENTED, "plus", _NO_TARGET, reads_target=False, all_seeds=True),
         _detr("plus", "plus", "plus", all_seeds=True),
     ],
 }

@@ -17,12 +17,15 @@ class Interrupted(KeyboardInterrupt):
 
 
 @contextmanager
-def noting_stop_signals(then: Callable[[], None] = lambda: None) -> Iterator[list[int]]:
-    """While this lasts, SIGTERM and a first Ctrl-C only add their numbers to the list, and call `then`."""
+def noting_stop_signals(then: Callable[[], None] = lambda: None, *, escapable: bool = False) -> Iterator[list[int]]:
+    """While this lasts, SIGTERM and Ctrl-C only add their numbers to the list, and call `then`.
+
+    If `escapable`, a second Ctrl-C raises KeyboardInterrupt as usual.
+    """
     received: list[int] = []
 
     def note(number: int, _frame: object) -> None:
-        if number == signal.SIGINT and number in received:
+        if escapable and number == signal.SIGINT and number in received:
             raise KeyboardInterrupt
         received.append(number)
         then()

@@ -65,7 +65,11 @@ def test_large_tiny_and_long_images_work(tmp_path, size, resized):
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize(
     ("size", "message"),
-    [((60000, 60000), "exceeds limit"), ((60000, 1), "thinner than the limit"), ((13000, 13000), "not enough memory")],
+    [
+        ((60000, 60000), "exceeds limit"),
+        ((60000, 1), "thinner than the limit"),
+        ((13000, 13000), "cannot read the image"),
+    ],
 )
 def test_image_bombs(tmp_path, size, message):
     (path := tmp_path / "a.png").write_bytes(png_header(*size))

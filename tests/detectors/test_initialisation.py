@@ -18,7 +18,7 @@ def test_matrices_are_xavier_except_where_stated(variant):
             continue
         if name.endswith(("offsets.weight", "weights.weight", "box.layers.2.weight")):
             assert not weight.any(), name
-        elif name.endswith("embedding"):
+        elif name.endswith(("embedding", "query_position")):
             assert weight.std().item() == pytest.approx(1, abs=0.15), name
         else:
             fan_in, fan_out = torch.nn.init._calculate_fan_in_and_fan_out(weight)

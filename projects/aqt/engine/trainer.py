@@ -105,7 +105,7 @@ class Trainer(TrainerBase):
             logger.warning("%s", self.teaching.collapse)
 
     def _run_steps(self) -> None:
-        with noting_stop_signals() as self._stop_signals:
+        with noting_stop_signals(escapable=True) as self._stop_signals:
             self.before_train()
             for step in range(self.start_iter, self.max_iter):
                 if self.teaching.collapse:
