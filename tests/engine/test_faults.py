@@ -192,7 +192,8 @@ def test_memory_is_flat_over_5000_steps(scenes, tmp_path):
         while f"iter: {step - 1} " not in log(folder):
             assert job.process.is_alive()
             time.sleep(1)
-        resident[step] = psutil.Process(job.process.pid).memory_info().rss >> 20
+        memory = psutil.Process(job.process.pid).memory_info()
+        resident[step] = (memory.rss - memory.shared) >> 20  # The system may drop libraries' pages, and hide a leak.
     job.process.kill()
     print(resident)
     assert resident[5000] < 1.03 * resident[1000]

@@ -61,3 +61,8 @@ def test_it_learns_in_detectron2_s_own_trainer():
     trainer.train(0, 20)
     losses = [value for value, _ in trainer.storage.history("total_loss").values()]
     assert losses[-1] < 0.7 * losses[0]
+
+
+def test_the_default_threshold_follows_the_detector():
+    deformable, detr = (tiny.model(tiny.VARIANTS[variant]) for variant in ("plain", "detr"))
+    assert (deformable.threshold(), detr.threshold(), detr.threshold(0)) == (0.4, 0.8, 0)

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_detector_arguments(parser)
     parser.add_argument("--images", type=Path, required=True, metavar="PATH")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new or empty folder")
-    parser.add_argument("--threshold", type=float, default=0.4, help="the lowest score kept (default: %(default)s)")
+    parser.add_argument("--threshold", type=float, help="the lowest score kept (default: 0.4, or 0.8 for DETR)")
     parser.add_argument("--no-draw", action="store_true", help="write predictions.json alone")
 
 
@@ -21,13 +21,14 @@ def run(arguments: argparse.Namespace) -> None:
     from aqt.signals import Interrupted, noting_stop_signals
     from aqt.visualization.predictions import write_predictions
 
-    if not 0 <= arguments.threshold <= 1:
+    if not 0 <= (arguments.threshold or 0) <= 1:
         raise InputError(f"--threshold is a score from 0 to 1, not {arguments.threshold}.")
     check_empty(arguments.output)
     with noting_stop_signals() as signals:
         source, predictor = open_source(arguments.images), load_detector(arguments)
+        threshold = predictor.model.threshold(arguments.threshold)
         written = write_predictions(
-            predictor, source, arguments.output, arguments.threshold, not arguments.no_draw, lambda: bool(signals)
+            predictor, source, arguments.output, threshold, not arguments.no_draw, lambda: bool(signals)
         )
     print(f"Wrote {written.boxes} boxes to {arguments.output / 'predictions.json'}")
     stop = [f"interrupted after {written.images} of {source.count} images"] if written.stopped else []

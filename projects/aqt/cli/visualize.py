@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         own.add_argument("--names", nargs="+", metavar="NAME", help="a title for each of the weights")
     for own in (detections, attention):
         own.add_argument("--images", default="", required=own is attention, metavar="PATH", help="a folder or a file")
-        own.add_argument("--threshold", type=float, default=0.4, help="the lowest score drawn (default: %(default)s)")
+        own.add_argument("--threshold", type=float, help="the lowest score drawn (default: as in predict)")
     detections.add_argument("--data", default="", help="labels, for the ground truth; --images is then their folder")
     detections.add_argument("--differ", type=int, metavar="M", help="of M images, take those where models differ most")
     features.add_argument("--source", required=True, metavar="DIR")
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     for name in ("count", "differ"):
         if given.get(name) is not None and given[name] < 1:
             raise InputError(f"--{name} must be 1 or more, not {given[name]}.")
-    if not 0 <= given.get("threshold", 0) <= 1:
+    if not 0 <= (given.get("threshold") or 0) <= 1:
         raise InputError(f"--threshold is a score from 0 to 1, not {arguments.threshold}.")
     check_empty(arguments.output)
     keep_freed_memory()

@@ -18,6 +18,9 @@ from aqt.layers.predictions import Predictions
 
 
 class DETR(nn.Module):
+    # Its softmax runs high: at 0.5, half of the detections in street scenes are false.
+    usual_threshold = 0.8
+
     def __init__(
         self,
         *,

@@ -89,6 +89,10 @@ class AdaptiveDetector(nn.Module):
     def device(self) -> torch.device:
         return self.pixel_mean.device
 
+    def threshold(self, stated: float | None = None) -> float:
+        """The lowest score worth showing, unless one is `stated`."""
+        return getattr(self.detector, "usual_threshold", 0.4) if stated is None else stated
+
     def forward(
         self, batch: Batch, totals: StepTotals | None = None, adapt: bool = True
     ) -> dict[str, Tensor] | list[dict[str, Instances]]:

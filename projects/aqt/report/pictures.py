@@ -19,7 +19,7 @@ from aqt.report.sections import Section
 from aqt.visualization.attention import ATTENDED_BOXES, attention_figure, has_attention
 from aqt.visualization.comparison import Comparison
 from aqt.visualization.embeddings import Surveyed, features_figure, survey
-from aqt.visualization.inspection import THRESHOLD, NamedModel, pick
+from aqt.visualization.inspection import NamedModel, pick
 
 # Images of each domain, and as many again for the detections. A large model on a CPU gets half.
 IMAGES, LARGE_PARAMETERS = 32, 20_000_000
@@ -58,7 +58,8 @@ class Pictures:
                 if several
                 else f"Images drawn at random from {title}."
             )
-            section.paragraphs.append(f"Boxes score {THRESHOLD} or more. A label with no room is left out.")
+            least = " or ".join(sorted({str(named.model.threshold()) for named in self.models}))
+            section.paragraphs.append(f"Boxes score {least} or more. A label with no room is left out.")
             section.legend = {name: to_hex(each) for name, each in list(comparison.colours.items())[:LEGEND_CLASSES]}
         return section
 

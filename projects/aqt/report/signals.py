@@ -9,7 +9,6 @@ from aqt.report.charts import Line, line_chart
 from aqt.report.runs import Run, Series
 from aqt.report.sections import Section, Table
 from aqt.visualization.embeddings import Survey, Surveyed
-from aqt.visualization.inspection import THRESHOLD
 
 _ACCURACY = "domain_accuracy/"
 _READS = {
@@ -87,20 +86,20 @@ def _detection_rates(surveys: Sequence[Surveyed]) -> Table:
     rates: dict[str, dict[int, str]] = {}
     for column, (named, *domains) in enumerate(surveys):
         names = named.model.class_names
-        source, target = (_rates(survey, len(names)) for survey in domains)
+        source, target = (_rates(survey, len(names), named.model.threshold()) for survey in domains)
         for index, name in enumerate(names):
             rates.setdefault(name, {})[column] = f"{target[index]:.1f} ({source[index]:.1f})"
     _, source_survey, target_survey = surveys[0]
     return Table(
-        f"Detections an image at a score of {THRESHOLD} or more, in {len(target_survey.detections)} target images "
+        f"Detections an image as aqt predict would keep them, in {len(target_survey.detections)} target images "
         f"(and in {len(source_survey.detections)} source images)",
         ["class", *(named.name for named, _, _ in surveys)],
         [[name, *(cells.get(column, "") for column in range(len(surveys)))] for name, cells in rates.items()],
     )
 
 
-def _rates(survey: Survey, classes: int) -> list[float]:
-    found = torch.cat([each.pred_classes[each.scores >= THRESHOLD] for each in survey.detections])
+def _rates(survey: Survey, classes: int, threshold: float) -> list[float]:
+    found = torch.cat([each.pred_classes[each.scores >= threshold] for each in survey.detections])
     return (found.bincount(minlength=classes) / len(survey.detections)).tolist()
 
 

@@ -21,7 +21,7 @@ from aqt.meta_arch import AdaptiveDetector
 from aqt.visualization.colours import WHITE, nth_colour
 from aqt.visualization.detections import draw_labelled
 from aqt.visualization.figure import Figure, Panel, panel_scale
-from aqt.visualization.inspection import THRESHOLD, NamedModel
+from aqt.visualization.inspection import NamedModel
 
 ATTENDED_BOXES = 5
 LEAST_PEAK = 10  # times the mean, for the brightest colour. Even attention would otherwise glow everywhere.
@@ -32,7 +32,7 @@ def has_attention(model: AdaptiveDetector) -> bool:
 
 
 @torch.no_grad()
-def attention_figure(named: NamedModel, file: str, threshold: float = THRESHOLD) -> Figure:
+def attention_figure(named: NamedModel, file: str, threshold: float | None = None) -> Figure:
     """The image, the space query's map for each encoder layer, and the boxes that the instance query reads most."""
     image, seen = read_image(file), named.inspect(file)
     scale = panel_scale(*image.shape[:2])
@@ -47,7 +47,9 @@ def attention_figure(named: NamedModel, file: str, threshold: float = THRESHOLD)
                     panels.append(Panel(title, _overlay(plain, density)))
             elif isinstance(adapter, InstanceAlignment):
                 weights = adapter.attention(seen.features)[0].mean(dim=0).cpu()
-                panels.append(_attended(image, seen.queries, weights, named.model.class_names, threshold))
+                panels.append(
+                    _attended(image, seen.queries, weights, named.model.class_names, named.model.threshold(threshold))
+                )
     return Figure(Path(file).name, panels, columns=2 if len(panels) == 4 else 3)
 
 

@@ -15,7 +15,7 @@ from aqt.evaluation.average_precision import match_image
 from aqt.visualization.colours import class_colours
 from aqt.visualization.detections import draw_labelled
 from aqt.visualization.figure import Figure, Panel, panel_scale
-from aqt.visualization.inspection import THRESHOLD, NamedModel
+from aqt.visualization.inspection import NamedModel
 
 
 class Findings(NamedTuple):
@@ -49,7 +49,7 @@ class Comparison:
     """A record has a `file_name` and, if it is labelled, `annotations` whose classes index `label_names`."""
 
     def __init__(
-        self, models: Sequence[NamedModel], label_names: Sequence[str] = (), threshold: float = THRESHOLD
+        self, models: Sequence[NamedModel], label_names: Sequence[str] = (), threshold: float | None = None
     ) -> None:
         self.models, self.label_names, self.threshold = models, label_names, threshold
         # The shortest list first: a COCO model's 91 classes would use up the colours.
@@ -65,7 +65,11 @@ class Comparison:
 
     def _detect(self, record: Record) -> list[Findings]:
         return [
-            Findings.of(each.inspect(record["file_name"]).detections, each.model.class_names, self.threshold)
+            Findings.of(
+                each.inspect(record["file_name"]).detections,
+                each.model.class_names,
+                each.model.threshold(self.threshold),
+            )
             for each in self.models
         ]
 

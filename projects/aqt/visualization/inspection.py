@@ -23,7 +23,6 @@ from aqt.layers.boxes import to_corners
 from aqt.layers.features import Features
 from aqt.meta_arch import AdaptiveDetector
 
-THRESHOLD = 0.4  # the lowest score that is drawn, as in `aqt predict`
 _DRAWN_ADAPTERS = ("aqt.adaptation.alignment.SpaceAlignment", "aqt.adaptation.alignment.InstanceAlignment")
 
 Item = TypeVar("Item")
