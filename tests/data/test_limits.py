@@ -4,6 +4,7 @@ import io
 import json
 import multiprocessing
 import os
+import re
 import resource
 import struct
 import zlib
@@ -68,12 +69,13 @@ def test_large_tiny_and_long_images_work(tmp_path, size, resized):
     [
         ((60000, 60000), "exceeds limit"),
         ((60000, 1), "thinner than the limit"),
-        ((13000, 13000), "cannot read the image"),
+        ((13000, 13000), "not enough memory|is truncated"),
     ],
 )
 def test_image_bombs(tmp_path, size, message):
     (path := tmp_path / "a.png").write_bytes(png_header(*size))
-    assert message in (said := refusal(read_image, path)) and "a.png" in said
+    # A forked process may inherit enough free heap for the largest, and then finds that its pixels are missing.
+    assert re.search(message, said := refusal(read_image, path)) and "a.png" in said
 
 
 def test_the_pixel_limit_holds_where_pillow_s_is_off(tmp_path, monkeypatch):

@@ -22,7 +22,8 @@ def test_matrices_are_xavier_except_where_stated(variant):
             assert weight.std().item() == pytest.approx(1, abs=0.15), name
         else:
             fan_in, fan_out = torch.nn.init._calculate_fan_in_and_fan_out(weight)
-            bound = fan_in**-0.5 if "heads." in name else math.sqrt(6 / (fan_in + fan_out))
+            keeps_default = "heads." in name or name == "detector.neck.weight"  # the latter is plain DETR's
+            bound = fan_in**-0.5 if keeps_default else math.sqrt(6 / (fan_in + fan_out))
             assert (1 - 8 / weight.numel()) * 0.99 * bound < weight.abs().max() <= bound, name
 
 
