@@ -16,7 +16,7 @@ def test_matrices_are_xavier_except_where_stated(variant):
     for name, weight in model.named_parameters():
         if weight.dim() == 1 or name.startswith("detector.backbone."):
             continue
-        if name.endswith(("offsets.weight", "weights.weight", "box.layers.2.weight")):
+        if name.endswith(("offsets.weight", "weights.weight", "box.layers.2.weight")) and variant != "detr":
             assert not weight.any(), name
         elif name.endswith(("embedding", "query_position")):
             assert weight.std().item() == pytest.approx(1, abs=0.15), name
