@@ -4,6 +4,7 @@ import errno
 import re
 from pathlib import Path
 
+from aqt.data.documents import user_path
 from aqt.errors import InputError
 
 _WEIGHTS_FILE = "model.safetensors"
@@ -11,7 +12,7 @@ _WEIGHTS_FILE = "model.safetensors"
 
 def locate(weights: str) -> Path:
     """`weights` is a file, a folder that transformers saved, or a model on the hub."""
-    path = Path(weights).expanduser()
+    path = user_path(weights)
     for candidate in (path, path / _WEIGHTS_FILE, path / "pytorch_model.bin"):
         if candidate.is_file():
             return candidate

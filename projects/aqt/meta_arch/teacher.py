@@ -77,11 +77,6 @@ class Teacher(nn.Module):
             self.agreement.mul_(0.97).add_(_summed([self._agreeing(target, found)])[0])
         return self._labels(found)
 
-    @torch.no_grad()
-    def pseudo_labels(self, target: Sequence[Sample]) -> list[Instances]:
-        """`gt_boxes`, `gt_classes`, `scores` and `doubtful`, on the CPU. It changes no threshold."""
-        return self._labels(self._detect(target))
-
     def signals(self) -> dict[str, Tensor]:
         """What can be known of the target without its labels. docs/plus.md explains each."""
         thresholds, names = self.thresholds, self.model.class_names
@@ -106,6 +101,7 @@ class Teacher(nn.Module):
         return [each[batched_nms(each.pred_boxes.tensor, each.scores, each.pred_classes, NMS_IOU)] for each in found]
 
     def _labels(self, found: Sequence[Instances]) -> list[Instances]:
+        """`gt_boxes`, `gt_classes`, `scores` and `doubtful`, on the CPU."""
         sure, doubtful = (limits.cpu() for limits in self.thresholds.limits())
         labels = []
         for each in (each.to("cpu") for each in found):
