@@ -7,6 +7,7 @@ import torch
 from detectron2.modeling import build_model
 
 import aqt
+from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.weights import _without_unused_logit
 from tests import tiny
 
@@ -118,3 +119,12 @@ def test_files_that_are_no_checkpoint(tmp_path):
         with pytest.raises(aqt.InputError, match=file.name):
             aqt.load_weights(model, file)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_file_in_pytorch_s_old_format_may_be_cut_anywhere(tmp_path):
+    torch.save({"weight": torch.zeros(2)}, path := tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(aqt.InputError, match="cut short"):
+            read_checkpoint(path)

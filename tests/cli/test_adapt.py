@@ -48,12 +48,15 @@ def test_a_detr_adapts_from_yolo_labels_and_resumes_its_own_plan(scenes, tmp_pat
     (tmp_path / "yolo/data.yaml").write_text("train: images/train\nnames: [Person, Car]")
     command = ["adapt", "--source", f"{tmp_path}/yolo", "--target", f"{scenes}/fog", "--output", f"{tmp_path}/run"]
     main([*command, "--weights", f"{tmp_path}/detr/model_final.pth", *QUICK, "SOLVER.BURN_IN", "0.5"])
-    main([*command, "--resume", "--device", "cpu", "--steps", "4"])
+    moved = shutil.move(tmp_path / "detr", tmp_path / "moved")
+    main([*command, "--resume", "--device", "cpu", "--steps", "4", "--weights", f"{moved}/model_final.pth"])
     final, cfg = tiny.saved(tmp_path / "run"), aqt.get_config(tmp_path / "run/config.yaml")
     assert final["class_names"] == ["Person", "Car"] and final["architecture"]["detector"]["_target_"] == "DETR"
     assert final["trainer"]["teaching"]["steps"] == 3 and cfg.INPUT.MIN_SIZE_TEST == 48
     with pytest.raises(SystemExit, match="cannot change on --resume"):
         main([*command, "--resume", "--method", "aqt"])
+    main([*command, "--resume", "--device", "cpu", "--steps", "5", "INPUT.MIN_SIZE_TRAIN", "64"])
+    assert aqt.get_config(tmp_path / "run/config.yaml").INPUT.MIN_SIZE_TEST == 64
 
 
 def test_a_dry_run_downloads_and_writes_nothing(scenes, tmp_path, capsys, monkeypatch):
@@ -61,6 +64,12 @@ def test_a_dry_run_downloads_and_writes_nothing(scenes, tmp_path, capsys, monkey
     adapt(scenes, tmp_path / "run", "--dry-run", *QUICK)
     assert "detr/plus.yaml, from facebook/detr-resnet-50" in capsys.readouterr().out
     assert not (tmp_path / "run").exists()
+
+
+def test_a_dry_run_refuses_weights_for_other_classes(scenes, trained, tmp_path):
+    torch.save(tiny.saved(trained) | {"class_names": ["cat", "dog"]}, tmp_path / "pets.pth")
+    with pytest.raises(SystemExit, match="is for the classes cat, dog"):
+        adapt(scenes, tmp_path / "run", "--dry-run", "--weights", tmp_path / "pets.pth", *QUICK)
 
 
 def test_every_broken_image_is_named_before_training(scenes, tmp_path):

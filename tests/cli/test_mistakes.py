@@ -25,6 +25,7 @@ def files(scenes, trained, tmp_path_factory):
         "animals.json": json.dumps(json.loads(labels)).replace('"car"', '"cat"').replace('"person"', '"dog"'),
         "misspelt.yaml": "_BASE_: small/aqt.yaml\nSOLVER: {BASE_RL: 1}",
         "misspelt.py": "from aqt.configs.lazy.small.aqt import *\ntrain.max_itre = 1",
+        "section.py": "from aqt.configs.lazy.small.aqt import *\nmodel.detecter.width = 64",
         "text.pth": "hello",
         "empty.pth": "",
     }
@@ -78,7 +79,10 @@ def test_in_settings_and_files(scenes, files, tmp_path, monkeypatch, settings, c
     assert not (tmp_path / "metrics.json").exists()
 
 
-@pytest.mark.parametrize(("recipe", "cause"), [("misspelt.yaml", "SOLVER.BASE_LR"), ("misspelt.py", "train.max_iter")])
+@pytest.mark.parametrize(
+    ("recipe", "cause"),
+    [("misspelt.yaml", "SOLVER.BASE_LR"), ("misspelt.py", "train.max_iter"), ("section.py", "model.detector?")],
+)
 def test_in_a_recipe(files, recipe, cause):
     assert f"Did you mean {cause}" in message_of(["train", "--config-file", files / recipe])
 

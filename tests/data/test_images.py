@@ -41,6 +41,14 @@ def test_exif_rotation_is_applied_once(tmp_path, suffix, orientation):
     assert image_size(path) == expected.shape[1::-1] == ((6, 10) if orientation > 4 else (10, 6))
 
 
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+@pytest.mark.parametrize("damaged", [b"II*\0\x08", b"garbage, and no header"])
+def test_damaged_exif_data_is_ignored(tmp_path, suffix, damaged):
+    for name, exif in (("clean", b""), ("damaged", b"Exif\0\0" + damaged)):
+        Image.fromarray(PIXELS).save(tmp_path / f"{name}{suffix}", exif=exif, dpi=(72, 72))
+    assert np.array_equal(read_image(tmp_path / f"damaged{suffix}"), read_image(tmp_path / f"clean{suffix}"))
+
+
 def test_unreadable_files_are_named(tmp_path):
     Image.fromarray(PIXELS.repeat(20, 0).repeat(20, 1)).save(tmp_path / "whole.jpg")
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "whole.jpg").read_bytes()[:1500])

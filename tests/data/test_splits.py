@@ -48,6 +48,22 @@ LAYOUTS = {
     "darknet": (yolo("images", "images") | LISTS | {"obj.names": "car"}, "", ""),
     "trainval and test": (voc("trainval", "test"), "VOC2007", ""),
     "the devkit": (voc("train", "test"), "", ""),
+    "lists in other spellings": (voc("Train", "Validation"), "VOC2007", ""),
+    "the labels of lists": (
+        yolo("images", "images") | LISTS | {"data.yaml": data_yaml("train.txt", "valid.txt")},
+        "labels",
+        "",
+    ),
+    "the labels of years": (
+        yolo("images/t2017", "images/v2017") | {"data.yaml": data_yaml("images/t2017", "images/v2017")},
+        "labels",
+        "",
+    ),
+    "a dataset that has moved": (
+        yolo("images/train", "images/val") | {"data.yaml": data_yaml("../old/images/train", "../old/images/val")},
+        "data.yaml",
+        "",
+    ),
     "the annotations": (voc("train", "val"), "VOC2007/Annotations", ""),
 }
 
@@ -71,3 +87,17 @@ def test_keypoint_labels_are_refused(make_tree):
     root = make_tree(yolo("images", "images") | {"data.yaml": "names: [person]\nkpt_shape: [4, 3]"})
     with pytest.raises(InputError, match="keypoint"):
         load_labelled(str(root))
+
+
+@pytest.mark.parametrize("names", [("trainval", "val"), ("train_source", "train_target")])
+def test_lists_that_are_no_known_pair_are_not_merged(make_tree, names):
+    with pytest.raises(InputError, match=f"several lists.*{names[1]}.txt"):
+        load_labelled(str(make_tree(voc(*names))), split="train")
+
+
+@pytest.mark.parametrize("val", ["../nigth/images/val", "/unmounted/night/images/val"])
+def test_another_dataset_s_missing_split_is_not_replaced_by_our_own(make_tree, val):
+    root = make_tree(yolo("day/images/train", "day/images/val") | {"day/data.yaml": data_yaml("images/train", val)})
+    assert load_labelled(str(root / "day"), split="train").box_counts() == [1]
+    with pytest.raises(InputError, match=f"{val} holds no images"):
+        load_labelled(str(root / "day"), split="val")

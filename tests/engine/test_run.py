@@ -67,7 +67,9 @@ def test_evaluation_alone_repeats_the_scores_without_training_data(finished, sce
         "DATASETS.TRAIN": "",
         "DATASETS.TRAIN_IMAGES": "",
     }
+    (tmp_path / "results.json").write_text("earlier")
     assert run_evaluation(tiny.run_config(scenes, tmp_path, settings)) == finished[1]
+    assert (tmp_path / "results.previous.json").read_text() == "earlier"
 
 
 def test_evaluation_leaves_a_run_s_own_scores_alone(finished, scenes):
@@ -101,6 +103,17 @@ def test_each_test_set_gets_its_own_results(scenes, tmp_path):
     results = run_training(tiny.run_config(scenes, tmp_path, sets | {"SOLVER.MAX_ITER": 1}))
     assert list(results) == ["test0_fog", "test1_clear"]
     assert all((tmp_path / name / "results.json").is_file() for name in results)
+    run_training(tiny.run_config(scenes, tmp_path, {"SOLVER.MAX_ITER": 2}), resume=True)
+    assert [file.name for file in tmp_path.glob("test*/results*")] == ["results.previous.json"] * 2
+
+
+def test_a_new_run_keeps_a_config_but_not_the_metrics_that_it_finds(scenes, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "config.yaml").write_text("# mine")
+    (tmp_path / "metrics.json").write_text('{"iteration": 19, "loss_of_a_failed_run": 1}\n')
+    run_training(tiny.run_config(scenes, "~", {"SOLVER.MAX_ITER": 1}))
+    assert (tmp_path / "config.previous1.yaml").read_text() == "# mine"
+    assert "loss_of_a_failed_run" not in tiny.logged_losses(tmp_path)
 
 
 def test_target_labels_change_no_loss(scenes, tmp_path):
@@ -150,6 +163,13 @@ def test_the_rate_drops_on_schedule(scenes, tmp_path):
         ({"MODEL.RESNETS.RES2_OUT_CHANNELS": 256}, "RES2_OUT_CHANNELS = 64"),
         ({"MODEL.DEVICE": "gpu"}, "cuda"),
         ({"INPUT.RANDOM_FLIP": "Horizontal"}, "horizontal, vertical"),
+        ({"INPUT.MIN_SIZE_TEST": -1}, "MIN_SIZE_TEST cannot be negative"),
+        ({"INPUT.MIN_SIZE_TRAIN": []}, "at least one"),
+        ({"MODEL.RESNETS.OUT_FEATURES": []}, "at least one"),
+        ({"INPUT.MIN_SIZE_TRAIN": [64, 48], "INPUT.MIN_SIZE_TRAIN_SAMPLING": "range"}, "smaller size comes first"),
+        (RANDOM | {"INPUT.CROP.SIZE": [0.8, 0.8]}, "whole numbers"),
+        (RANDOM | {"INPUT.CROP.TYPE": "relative"}, "at most 1"),
+        (RANDOM | {"INPUT.CROP.TYPE": "absolute_range", "INPUT.CROP.SIZE": [300, 200]}, "smaller first"),
         ({"SOLVER.STEPS": 1.0}, "no drop"),
         ({"SOLVER.MOMENTUM": 0.5}, "does not use"),
         ({"SOLVER.AMP.ENABLED": True, "SOLVER.AMP.DTYPE": "half"}, "bfloat16"),

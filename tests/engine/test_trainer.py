@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from copy import deepcopy
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,7 @@ from detectron2.utils.events import EventStorage
 
 from aqt import InputError
 from aqt.engine import Trainer
+from aqt.engine.teaching import Teaching
 from aqt.engine.trainer import MAX_SKIPPED_IN_A_ROW
 from tests import tiny
 
@@ -56,7 +58,9 @@ def test_the_whole_gradient_is_clipped_once():
 def test_burn_in_leaves_adapters_alone():
     model = tiny.model()
     before = flat_weights(model.adapters)
-    trainer = trainer_of(model, [tiny.source_image()], [tiny.target_image()], burn_in=2, clip_norm=0.1)
+    trainer = trainer_of(
+        model, [tiny.source_image()], [tiny.target_image()], teaching=Teaching(burn_in=2), clip_norm=0.1
+    )
     trainer.train(0, 2)
     assert flat_weights(model.adapters).equal(before)
     trainer.train(2, 3)
@@ -76,8 +80,8 @@ def test_half_precision_keeps_losses_in_float32_and_close(variant):
 
 @pytest.mark.parametrize("steps", [1, MAX_SKIPPED_IN_A_ROW])
 def test_a_non_finite_loss_never_reaches_the_weights(steps):
-    model = tiny.model()
-    before = flat_weights(model)
+    model = tiny.model({"MODEL.RESNETS.NORM": "BN"})
+    before = deepcopy({key: value for key, value in model.state_dict().items() if value.is_floating_point()})
     broken = tiny.source_image() | {"image": torch.full((3, 48, 64), torch.nan)}
     trainer = trainer_of(model, [broken], [tiny.target_image()])
     with (
@@ -85,4 +89,4 @@ def test_a_non_finite_loss_never_reaches_the_weights(steps):
         pytest.raises(InputError, match=r"loss_ce.*street\.png") if steps > 1 else nullcontext(),
     ):
         trainer.train(0, steps)
-    assert flat_weights(model).equal(before)
+    assert all(model.state_dict()[key].equal(value) for key, value in before.items())

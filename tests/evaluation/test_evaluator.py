@@ -93,6 +93,12 @@ def test_agrees_with_pycocotools(tmp_path, seed):
     assert score(AP50Evaluator(dataset), predictions)["bbox"] == pytest.approx(expected, abs=1e-9)
 
 
+def test_a_perfect_detector_scores_100_in_a_crowd():
+    boxes = [[x, 0, x + 1, 9] for x in range(150)]
+    evaluator = AP50Evaluator(labelled(["car"], [[(box, 0, 0) for box in boxes]]))
+    assert score(evaluator, {1: [(box, 0, 0.9) for box in boxes]})["bbox"]["AP50"] == 100
+
+
 def test_classes_are_matched_by_name_and_reported(tmp_path):
     dataset = labelled(["car", "bus", "dog", "train"], [[(BOX, n, 0) for n in (0, 2, 3)]], unscored=("train",))
     evaluator = AP50Evaluator(dataset, ["train", "cat", "BUS", "Car"], str(tmp_path / "new"))

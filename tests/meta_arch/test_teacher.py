@@ -66,11 +66,13 @@ def test_a_doubtful_box_is_neither_object_nor_background(softmax):
 
 
 def test_the_teacher_is_an_average_that_no_gradient_reaches():
-    student = tiny.model()
+    student = tiny.model({"MODEL.RESNETS.NORM": "BN"})
     teacher = Teacher(student, average_span=0.1, precision=0, doubt_precision=0, max_labels=1, stop_on_collapse=False)
     before = student.detector.level_embedding.detach().clone()
     student.detector.level_embedding.data += 1
+    student.detector.backbone.res3[0].conv1.norm.running_mean += 1
     teacher.follow(student, step=500, steps=1000)
+    assert teacher.model.detector.backbone.res3[0].conv1.norm.running_mean.tolist() == pytest.approx([0.01] * 128)
     torch.testing.assert_close(teacher.model.detector.level_embedding, before + 0.01)
     assert not teacher.model.training and not any(parameter.requires_grad for parameter in teacher.parameters())
     assert student.adapters and not teacher.model.adapters

@@ -3,6 +3,7 @@
 import argparse
 import os
 import pickle
+import struct
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
         safetensors.SafetensorError,
         RuntimeError,
         EOFError,
+        struct.error,
         OSError,
         LookupError,
         ValueError,

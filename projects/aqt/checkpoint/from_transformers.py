@@ -1,7 +1,5 @@
 """Turns a DETR or Deformable DETR that transformers saved into a checkpoint that describes itself."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -13,6 +11,8 @@ from aqt.config.defaults import default_config
 from aqt.config.description import describe
 from aqt.config.keys import set_keys
 from aqt.config.lazy import to_lazy
+from aqt.data import limits
+from aqt.data.documents import read_json
 from aqt.errors import InputError
 
 # transformers' other choices compute something else with the same weights.
@@ -24,12 +24,12 @@ def imported(weights: dict[str, Tensor], origin: str) -> dict[str, Any]:
     if (config_file := locate_beside(origin, "config.json")) is None:
         raise InputError(f"{origin} is a transformers model, which needs its config.json beside it.")
     try:
-        config = _read(config_file)
+        config = read_json(config_file, limits.IMAGE_LABELS_BYTES)
         names = _class_names(config)
         weights = layouts.from_transformers(weights, config["decoder_layers"], config.get("with_box_refine", False))
         settings = _detector(config, origin) | _backbone(config, weights)
         if preprocessor_file := locate_beside(origin, "preprocessor_config.json"):
-            settings |= _preprocessing(_read(preprocessor_file))
+            settings |= _preprocessing(read_json(preprocessor_file, limits.SETTINGS_BYTES))
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(
             f"{origin} is no DETR or Deformable DETR on a ResNet, or its JSON files are damaged: {error!r}"
@@ -39,10 +39,6 @@ def imported(weights: dict[str, Tensor], origin: str) -> dict[str, Any]:
     tree = to_lazy(cfg)
     set_classes(tree, names)
     return describe(tree) | {"model": weights, "pretrained": True}
-
-
-def _read(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_bytes())
 
 
 def _class_names(config: dict[str, Any]) -> list[str]:

@@ -106,15 +106,21 @@ def _without_unused_logit(weights: dict[str, Tensor], num_classes: int) -> dict[
     return trimmed
 
 
+def check_same_classes(saved_names: Sequence[str], names: Sequence[str], origin: str) -> None:
+    """In any order."""
+    if sorted(map(class_key, saved_names)) != sorted(map(class_key, names)):
+        raise InputError(f"{origin} is for the classes {', '.join(saved_names)}, but the model has {', '.join(names)}.")
+
+
 def _class_rows(saved_names: list[str], model: Any, origin: str, any_classes: bool) -> list[int | None]:
     """For each class of the model, its row in the file. With `any_classes`, one that the file lacks has None."""
     saved = [class_key(name) for name in saved_names]
     wanted = [class_key(name) for name in model.class_names] or saved
-    if len(wanted) != model.detector.num_classes or not (any_classes or sorted(saved) == sorted(wanted)):
-        raise InputError(
-            f"{origin} is for the classes {', '.join(saved_names)}, "
-            f"but the model has {', '.join(model.class_names) or model.detector.num_classes}."
-        )
+    if not any_classes:
+        check_same_classes(saved_names, model.class_names or saved_names, origin)
+    if len(wanted) != model.detector.num_classes:
+        names = ", ".join(saved_names)
+        raise InputError(f"{origin} is for the classes {names}, but the model has {model.detector.num_classes}.")
     if wanted == saved:  # also where a name such as N/A stands twice
         return list(range(len(saved)))
     if new := [name for name in model.class_names if class_key(name) not in saved]:

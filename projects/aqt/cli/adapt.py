@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .detector import add_device_argument
 from .train import launch_reporting
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", default="", choices=["plus", "aqt"], help="aqt is the paper's (default: plus)")
     add("--weights", default="", metavar="FILE", help="a detector or a ResNet to start from: a file or a hub model")
     add("--steps", type=int, metavar="N", help="default: chosen from the number of images")
-    add("--device", default="", help="cpu or cuda (default: a GPU if there is one)")
+    add_device_argument(parser)
     add("--num-gpus", type=int, default=1, metavar="N", help="processes: one a GPU, or CPU processes")
     add("--dry-run", action="store_true", help="check the data and print the plan, and write nothing")
     add("--resume", action="store_true", help="go on with the plan and checkpoint in the output folder")
@@ -33,8 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from aqt.engine import run_training
-    from aqt.engine.output import check_unused, logging_to
+    from aqt.engine.output import check_unused
     from aqt.errors import InputError
+    from aqt.logs import logging_to
     from aqt.planning import Data, make_plan
 
     if arguments.num_gpus < 1 or (arguments.steps is not None and arguments.steps < 1):

@@ -17,11 +17,11 @@ def run(arguments: argparse.Namespace) -> None:
     from aqt.data.coco_export import write_coco
     from aqt.data.documents import user_path
     from aqt.data.readers.splits import split_of_images
-    from aqt.engine.output import logging_to
+    from aqt.destinations import check_absent
     from aqt.errors import InputError
+    from aqt.logs import logging_to
 
-    if arguments.output.exists():
-        raise InputError(f"{arguments.output} exists already. Choose another --output.")
+    check_absent(arguments.output)
     if arguments.split and split_of_images(Path(arguments.images)) not in ("", arguments.split):
         raise InputError(f"--split is {arguments.split}, but {arguments.images} is named for another split.")
     with logging_to(None):

@@ -12,9 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from aqt.demo.comparison import run_demo
-    from aqt.engine.output import unused_folder
+    from aqt.destinations import numbered_path
     from aqt.errors import InputError
 
     if arguments.seed < 0:
         raise InputError("--seed must be 0 or more.")
-    run_demo(arguments.output or unused_folder(Path("output/demo")), arguments.seed, arguments.opts)
+    run_demo(arguments.output or numbered_path(Path("output/demo")), arguments.seed, arguments.opts)

@@ -3,6 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from aqt.errors import InputError
+
 if TYPE_CHECKING:
     from aqt.inference import Predictor
 
@@ -11,10 +13,19 @@ def add_weights_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", required=True, metavar="FILE", help="a checkpoint that aqt saved")
 
 
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="", help="cpu or cuda (default: a GPU if there is one)")
+
+
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
     add_weights_argument(parser)
-    parser.add_argument("--device", default="", help="cpu or cuda (default: a GPU if there is one)")
+    add_device_argument(parser)
     parser.add_argument("--precision", default="auto", choices=["auto", "float32", "bfloat16", "float16"])
+
+
+def check_threshold(threshold: float | None) -> None:
+    if not 0 <= (threshold or 0) <= 1:
+        raise InputError(f"--threshold is a score from 0 to 1, not {threshold}.")
 
 
 def load_detector(arguments: argparse.Namespace) -> "Predictor":

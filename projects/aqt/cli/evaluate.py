@@ -18,9 +18,10 @@ def run(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from aqt.data.catalog import load_labelled
-    from aqt.engine.output import check_empty, logging_to
+    from aqt.destinations import check_empty
     from aqt.evaluation import AP50Evaluator
     from aqt.inference.overlap import THREADS, map_ahead
+    from aqt.logs import logging_to
 
     folder = Path(arguments.output) if arguments.output else None
     if folder:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .detector import add_detector_arguments, load_detector
+from .detector import add_detector_arguments, check_threshold, load_detector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,14 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.engine.output import check_empty
+    from aqt.destinations import check_empty
     from aqt.errors import InputError
     from aqt.inference.sources import open_source
     from aqt.signals import Interrupted, noting_stop_signals
     from aqt.visualization.predictions import write_predictions
 
-    if not 0 <= (arguments.threshold or 0) <= 1:
-        raise InputError(f"--threshold is a score from 0 to 1, not {arguments.threshold}.")
+    check_threshold(arguments.threshold)
     check_empty(arguments.output)
     with noting_stop_signals() as signals:
         source, predictor = open_source(arguments.images), load_detector(arguments)

@@ -3,12 +3,15 @@
 import argparse
 from pathlib import Path
 
+from .detector import add_device_argument
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run's folder; RUN/baseline comes with it")
     parser.add_argument(
         "--output", type=Path, metavar="PATH", help="a new .html file, or a folder (default: first RUN)"
     )
+    add_device_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -16,4 +19,4 @@ def run(arguments: argparse.Namespace) -> None:
     from aqt.report import write_report
 
     keep_freed_memory()
-    print(f"Wrote {write_report(arguments.runs, arguments.output or arguments.runs[0])}")
+    print(f"Wrote {write_report(arguments.runs, arguments.output or arguments.runs[0], arguments.device)}")

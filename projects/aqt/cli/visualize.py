@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .detector import add_device_argument, check_threshold
+
 if TYPE_CHECKING:
     from aqt.visualization.figure import Figure
     from aqt.visualization.inspection import NamedModel
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         many = "+" if own is not attention else 1
         own.add_argument("--weights", nargs=many, required=True, metavar="FILE")
         own.add_argument("--config-file", default="", metavar="FILE", help="for weights that aqt did not save")
-        own.add_argument("--device", default="", help="cpu or cuda (default: a GPU if there is one)")
+        add_device_argument(own)
     for own in (detections, features):
         own.add_argument("--names", nargs="+", metavar="NAME", help="a title for each of the weights")
     for own in (detections, attention):
@@ -44,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.engine.output import check_empty
+    from aqt.destinations import check_empty
     from aqt.errors import InputError
     from aqt.hardware import keep_freed_memory
     from aqt.visualization.figure import save_figures
@@ -53,8 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     for name in ("count", "differ"):
         if given.get(name) is not None and given[name] < 1:
             raise InputError(f"--{name} must be 1 or more, not {given[name]}.")
-    if not 0 <= (given.get("threshold") or 0) <= 1:
-        raise InputError(f"--threshold is a score from 0 to 1, not {arguments.threshold}.")
+    check_threshold(given.get("threshold"))
     check_empty(arguments.output)
     keep_freed_memory()
     count = save_figures(arguments.draw(arguments), arguments.output)

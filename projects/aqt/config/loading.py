@@ -12,6 +12,7 @@ import yaml
 from detectron2.config import CfgNode, LazyConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from aqt.config.defaults import DEFAULTS, default_config
 from aqt.config.keys import flatten, nest, set_keys, unknown_key
@@ -94,11 +95,21 @@ def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...], sizes: lis
     set_keys(cfg, values, str(path))
 
 
+def _lazy_keys() -> set[str]:
+    """Sections too."""
+    paths = [key.split(".") for key in flatten(to_lazy(default_config()))]
+    return {".".join(parts[:depth]) for parts in paths for depth in range(1, len(parts) + 1)}
+
+
 def _load_lazy(path: Path, overrides: Sequence[str]) -> DictConfig:
     try:
         tree = LazyConfig.load(str(path))
     except SyntaxError as error:
         raise InputError(f"{path} is cut off or not valid Python: {error.__cause__ or error}") from None
+    except OmegaConfBaseException as error:
+        if not isinstance(error, AttributeError | KeyError):
+            raise InputError(f"{path}: {error}") from None
+        raise unknown_key(error.full_key, _lazy_keys(), str(path)) from None
     finally:
         # The file may have imported a packaged recipe and edited it. The next import must get a fresh one.
         for name in [name for name in sys.modules if name.startswith("aqt.configs.lazy")]:

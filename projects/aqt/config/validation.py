@@ -2,9 +2,11 @@
 
 import inspect
 import math
+import operator
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from detectron2.config import CfgNode
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
@@ -88,10 +90,32 @@ def check_yaml(cfg: CfgNode) -> None:
     for key, length in lengths.items():
         if len(values[key]) != length:
             raise InputError(f"{key} needs {length} numbers, not {list(values[key])}.")
+    _check_sizes(values)
     if 1 in cfg.SOLVER.STEPS:
         raise InputError('SOLVER.STEPS holds 1, which could be the first step or the end. For no drop, use "[]".')
     if cfg.MODEL.META_ARCHITECTURE != "AQT":
         raise InputError("A YAML recipe builds the meta-architecture AQT. For another, edit `model` in a LazyConfig.")
+
+
+def _check_sizes(values: Mapping[str, Any]) -> None:
+    """Detectron2's augmentations would fail only when an image comes."""
+    for key in ("INPUT.MIN_SIZE_TRAIN", "INPUT.CROP.MIN_SIZE_BEFORE", "MODEL.RESNETS.OUT_FEATURES"):
+        if not values[key]:
+            raise InputError(f"{key} needs at least one value.")
+    for key, value in values.items():
+        if key.startswith("INPUT.") and "_SIZE_" in key and key not in _CHOICES and np.min(value) < 0:
+            raise InputError(f"{key} cannot be negative, but it is {value}.")
+    if values["INPUT.MIN_SIZE_TRAIN_SAMPLING"] == "range" and not operator.le(*values["INPUT.MIN_SIZE_TRAIN"]):
+        raise InputError("INPUT.MIN_SIZE_TRAIN is a range, so its smaller size comes first.")
+    kind, size = values["INPUT.CROP.TYPE"], list(values["INPUT.CROP.SIZE"])
+    if kind.startswith("relative"):
+        fits, wanted = all(0 < side <= 1 for side in size), "shares above 0 and at most 1"
+    else:
+        fits, wanted = all(isinstance(side, int) and side > 0 for side in size), "whole numbers of pixels"
+    if kind == "absolute_range":
+        fits, wanted = fits and size[0] <= size[1], f"{wanted}, the smaller first"
+    if values["INPUT.CROP.ENABLED"] and not fits:
+        raise InputError(f"With INPUT.CROP.TYPE {kind}, INPUT.CROP.SIZE takes {wanted}, not {size}.")
 
 
 def check_lazy(tree: DictConfig, origin: str) -> None:

@@ -1,6 +1,7 @@
 """Finding image files and decoding them to upright 8-bit RGB."""
 
 import os
+import struct
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -96,7 +97,7 @@ def opened_image(path: str | Path) -> Iterator[Image.Image]:
         raise InputError(f"{path}: not an image of a known format ({', '.join(_DECODERS)})") from None
     except MemoryError:
         raise InputError(f"{path}: there is not enough memory to decode the image") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot read the image: {reason}") from None
 
@@ -111,8 +112,11 @@ def _check_size(width: int, height: int) -> None:
 def _orientation(image: Image.Image) -> int:
     if image.format == "TIFF":  # Pillow turns these itself
         return 1
-    # The base method reads the header only; PNG's override would decode every pixel.
-    return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    try:
+        # The base method reads the header only; PNG's override would decode every pixel.
+        return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, struct.error):  # Viewers show an image with damaged EXIF data as it is stored.
+        return 1
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -11,8 +11,8 @@ from aqt.checkpoint import read_checkpoint
 from aqt.config import get_config
 from aqt.data.catalog import load_labelled
 from aqt.demo.scenes import CLASS_NAMES, write_scenes
+from aqt.destinations import check_empty
 from aqt.engine import run_training
-from aqt.engine.output import check_empty
 from aqt.hardware import checked_device, default_device
 from aqt.report import write_report
 from aqt.visualization.comparison import Comparison

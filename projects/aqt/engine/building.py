@@ -15,9 +15,10 @@ from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.weights import apply_checkpoint, holds_detector
 from aqt.config import to_lazy
 from aqt.config.classes import set_classes, source_class_names
-from aqt.config.keys import flatten
+from aqt.config.keys import flatten, literal
 from aqt.config.lazy import build
 from aqt.config.validation import check_ranges, check_yaml
+from aqt.data.documents import user_path
 from aqt.detectors.deformable_layers import DecoderLayer, EncoderLayer
 from aqt.detectors.detr_layers import DetrDecoderLayer, DetrEncoderLayer
 from aqt.errors import InputError
@@ -37,6 +38,7 @@ def as_tree(cfg: CfgNode | DictConfig) -> DictConfig:
         check_yaml(cfg)
     tree = to_lazy(cfg) if isinstance(cfg, CfgNode) else deepcopy(cfg)
     check_ranges(tree)
+    tree.train.output_dir = literal(str(user_path(tree.train.output_dir)))
     return tree
 
 

@@ -50,7 +50,8 @@ class PeriodicPictures(HookBase):
         if trainer.teaching.averaged_model:
             models.append(NamedModel("teacher", trainer.teaching.averaged_model, self.mapper))
         figures = {"detections": Comparison(models).figure({"file_name": file})}
-        if has_attention(trainer.model) and trainer.iter >= trainer.burn_in:  # Until then, the queries are untrained.
+        # During the burn-in, the queries are untrained.
+        if has_attention(trainer.model) and trainer.iter >= trainer.teaching.burn_in:
             figures["attention"] = attention_figure(models[0], file)
         for kind, figure in figures.items():
             trainer.storage.put_image(f"{kind}/{tag}", np.array(figure.to_image()).transpose(2, 0, 1))

@@ -9,8 +9,7 @@ from detectron2.config import CfgNode
 from omegaconf import DictConfig
 
 from aqt.checkpoint import read_checkpoint
-from aqt.checkpoint.weights import apply_checkpoint
-from aqt.engine.building import as_tree
+from aqt.engine.building import as_tree, load_into
 from aqt.engine.run import build_trainer
 from aqt.visualization.batches import batch_figure
 from aqt.visualization.figure import Figure
@@ -28,13 +27,13 @@ def batch_figures(cfg: CfgNode | DictConfig, weights: str | Path, count: int) ->
     with torch.random.fork_rng(devices=[]):
         trainer, _ = build_trainer(tree)
     if checkpoint:
-        apply_checkpoint(trainer.model, checkpoint, str(weights), tree.train.init_classes)
+        load_into(trainer.model, checkpoint, str(weights), tree)
     else:
         trainer.teaching.teacher = None  # An untrained one would label noise.
     if state and checkpoint["class_names"] == trainer.model.class_names:  # The thresholds go by class number.
         trainer.teaching.load_state_dict(trainer.model, state.get("teaching", {}))
 
-    seed, first = trainer.seed, trainer.burn_in
+    seed, first = trainer.seed, trainer.teaching.burn_in
     sources = trainer.source_loader.batches(seed, first)
     targets: Iterator = trainer.target_loader.batches(seed, first) if trainer.target_loader else repeat([])
     for step in range(first, first + count):

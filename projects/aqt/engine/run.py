@@ -17,14 +17,16 @@ from aqt.config.description import describe
 from aqt.config.keys import literal
 from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
+from aqt.destinations import numbered_path
 from aqt.engine.building import as_tree, build_model, load_into, load_trained_model
-from aqt.engine.output import forget_unsaved_steps, logging_to, owning, save_config, unused_folder
+from aqt.engine.output import forget_unsaved_steps, owning, save_config, set_scores_aside
 from aqt.engine.pictures import PeriodicPictures
 from aqt.engine.saving import Saving, holds_checkpoints, newest_checkpoint
 from aqt.engine.scoring import Evaluation, Results, Scoring
 from aqt.engine.teaching import Teaching
 from aqt.engine.trainer import Trainer
 from aqt.errors import InputError
+from aqt.logs import logging_to
 from aqt.meta_arch import AdaptiveDetector
 from aqt.solver import to_step
 
@@ -45,8 +47,7 @@ def run_training(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bo
             trainer, scoring = _ready_trainer(tree)
             trainer.register_hooks(_hooks(tree, trainer, scoring))
             if comm.is_main_process():
-                if resume:
-                    forget_unsaved_steps(folder, trainer.start_iter, settings.max_iter)
+                forget_unsaved_steps(folder, trainer.start_iter, settings.max_iter)
                 save_config(cfg, folder)
                 writers = default_writers(str(folder), settings.max_iter)
                 trainer.register_hooks([hooks.PeriodicWriter(writers, settings.log_period)])
@@ -105,12 +106,15 @@ def run_evaluation(cfg: CfgNode | DictConfig, *, resume: bool = False, console: 
         raise InputError("There is nothing to evaluate on. Set DATASETS.TEST.")
     last = (newest_checkpoint(folder) or [None])[0] if resume else None
     # A run's own scores stay as they are.
-    output = comm.all_gather(unused_folder(folder / "eval") if holds_checkpoints(folder) else folder)[0]
+    output = comm.all_gather(numbered_path(folder / "eval") if holds_checkpoints(folder) else folder)[0]
     tree.train.output_dir = literal(str(output))
     with logging_to(output, console):
         model = load_trained_model(tree, last or tree.train.init_checkpoint)
         logger.info("Writing scores to %s", output)
-        return Scoring(tree, model)()
+        scoring = Scoring(tree, model)
+        if comm.is_main_process():
+            set_scores_aside(output)
+        return scoring()
 
 
 def build_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
@@ -130,7 +134,6 @@ def build_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
         optimizer=build(tree.optimizer, model=model),
         lr_multiplier=build(tree.lr_multiplier),
         seed=settings.seed,
-        burn_in=teaching.burn_in,
         teaching=teaching,
         images_per_pass=settings.images_per_pass,
         clip_norm=settings.clip_norm,
@@ -179,7 +182,7 @@ def restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, tree: Dic
     trainer.start_iter = trainer.iter + 1
     if trainer.teaching.teacher and trainer.teaching.teacher.stop_on_collapse:
         trainer.teaching.collapse = checkpoint.get("stopped", "")  # A requeued job must not train the student on.
-    if trainer.teaching.steps and trainer.start_iter < trainer.burn_in:
+    if trainer.teaching.steps and trainer.start_iter < trainer.teaching.burn_in:
         raise InputError(f"{origin} has a teacher already, so SOLVER.BURN_IN cannot move past its step.")
     if trainer.start_iter > max_iter:
         raise InputError(f"{origin} is at step {trainer.start_iter}, past SOLVER.MAX_ITER, {max_iter}.")

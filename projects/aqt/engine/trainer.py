@@ -26,6 +26,7 @@ from aqt.engine.teaching import Teaching
 from aqt.errors import InputError
 from aqt.hardware import autocast, naming_what_saves_memory
 from aqt.meta_arch import AdaptiveDetector, StepTotals
+from aqt.meta_arch.backbone import running_statistics
 from aqt.signals import Interrupted, noting_stop_signals
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,6 @@ class Trainer(TrainerBase):
         optimizer: torch.optim.Optimizer,
         lr_multiplier: Callable[[float], float],
         seed: int,
-        burn_in: int = 0,
         teaching: Teaching | None = None,
         images_per_pass: int = 0,
         clip_norm: float = 0.0,
@@ -60,8 +60,7 @@ class Trainer(TrainerBase):
         Args:
             lr_multiplier: from the share of the run that is done to a factor on the optimizer's rates.
             seed: with the step's number, it decides the step's images, augmentation and dropout.
-            burn_in: the number of first steps that train on source images alone.
-            teaching: the teacher and the strong views.
+            teaching: the burn-in, the teacher and the strong views.
             images_per_pass: the most images that one forward pass takes. 0 is one pass a domain.
                 The domains share a pass only if the whole step fits in it.
             clip_norm: of the whole gradient. 0 is no clipping.
@@ -70,11 +69,12 @@ class Trainer(TrainerBase):
         self.model = model.train()
         self.source_loader, self.target_loader = source_loader, target_loader
         self.optimizer, self.lr_multiplier = optimizer, lr_multiplier
-        self.seed, self.burn_in, self.images_per_pass = seed, burn_in, images_per_pass
+        self.seed, self.images_per_pass = seed, images_per_pass
         self.clip_norm, self.precision = clip_norm, precision
-        self.teaching = teaching or Teaching(burn_in=burn_in)
+        self.teaching = teaching or Teaching()
         self.scaler = torch.GradScaler(model.device.type, enabled=precision == torch.float16)
         self._base_rates = [group["lr"] for group in optimizer.param_groups]
+        self._statistics = running_statistics(model)
         self.interrupted = self.finished = False
         self.skipped_steps = self._skipped_in_a_row = 0
         self._stop_signals: list[int] = []
@@ -84,7 +84,7 @@ class Trainer(TrainerBase):
             model,
             device_ids=[model.device] if model.device.type == "cuda" else None,
             broadcast_buffers=False,
-            find_unused_parameters=burn_in > 0 and target_loader is not None,
+            find_unused_parameters=self.teaching.burn_in > 0 and target_loader is not None,
         )
 
     @property
@@ -154,6 +154,7 @@ class Trainer(TrainerBase):
 
         self.optimizer.zero_grad()
         self._signals = defaultdict(float, self.teaching.signals())
+        statistics_before = [each.clone() for each in self._statistics]
         losses = self.accumulate_gradients(source, target)
         self.scaler.unscale_(self.optimizer)
         norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip_norm or math.inf)
@@ -165,13 +166,15 @@ class Trainer(TrainerBase):
         self.interrupted = means["stop"] > 0
         if all(map(math.isfinite, metrics.values())):
             self.scaler.step(self.optimizer)
-            if self.iter >= self.burn_in:
-                self.teaching.follow(self.model, self.max_iter - self.burn_in)
+            if self.iter >= self.teaching.burn_in:
+                self.teaching.follow(self.model, self.max_iter - self.teaching.burn_in)
                 self.teaching.watch(signals, len(target) * comm.get_world_size())
             self._skipped_in_a_row = 0
             self.storage.put_scalars(**metrics)
             self._log_signals(signals)
         else:
+            for each, before in zip(self._statistics, statistics_before, strict=True):
+                each.copy_(before)
             self._skip(metrics, source + target)
         self.scaler.update()
         self.storage.put_scalar("data_time", data_time)

@@ -4,6 +4,9 @@ Each image is matched as it arrives, so that processes share the work and exchan
 D: detections, G: labelled boxes, T: IoU thresholds, R: recall levels.
 """
 
+import math
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +25,22 @@ class Matches(NamedTuple):
     misses: np.ndarray  # [D, T]
 
 
-def match_image(boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, labels: list[dict]) -> Matches:
+def detection_limit(images: Iterable[list[dict]]) -> float:
+    """COCO's, unless some image has more boxes of one class: a perfect detector would then miss some."""
+    counts = (Counter(label["category_id"] for label in labels if not label["iscrowd"]) for labels in images)
+    return math.inf if any(count > MAX_DETECTIONS for each in counts for count in each.values()) else MAX_DETECTIONS
+
+
+def match_image(
+    boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, labels: list[dict], limit: float = math.inf
+) -> Matches:
     """Let each detection, best first, take the free label of its class that it overlaps most.
 
-    `boxes` [D, 4] and the annotations in `labels` are XYXY in pixels.
+    `boxes` [D, 4] and the annotations in `labels` are XYXY in pixels. Of each class, `limit` detections count.
     """
     order = np.lexsort((-scores, classes))
     rank_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    order = order[rank_in_class < MAX_DETECTIONS]
+    order = order[rank_in_class < limit]
     boxes, scores, classes = boxes[order].astype(np.float64), scores[order], classes[order]
 
     crowd = np.array([label["iscrowd"] for label in labels], dtype=bool)

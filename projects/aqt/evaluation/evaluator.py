@@ -12,7 +12,7 @@ from aqt.data.atomic import write_atomically
 from aqt.data.catalog import load_labelled
 from aqt.data.labelled import LabelledSet, class_key
 from aqt.errors import InputError
-from aqt.evaluation.average_precision import Matches, match_image, precision_curves
+from aqt.evaluation.average_precision import Matches, detection_limit, match_image, precision_curves
 from aqt.evaluation.published import published_for
 from aqt.evaluation.report import CURVES_FILE, Report, curves_to_json
 
@@ -37,6 +37,7 @@ class AP50Evaluator(DatasetEvaluator):
         self._dataset = load_labelled(dataset, split="val") if isinstance(dataset, str) else dataset
         self._output_dir = output_dir
         self._labels = {record["image_id"]: record["annotations"] for record in self._dataset.records}
+        self._limit = detection_limit(self._labels.values())
 
         model_classes = self._dataset.class_names if class_names is None else class_names
         self._to_dataset_class = np.full(len(model_classes), -1)
@@ -77,6 +78,7 @@ class AP50Evaluator(DatasetEvaluator):
                 instances.scores.detach().float().numpy(),
                 self._to_dataset_class[classes],
                 self._labels[image_id],
+                self._limit,
             )
 
     def evaluate(self) -> dict[str, dict[str, float]]:

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from aqt.data.atomic import replacing
+from aqt.destinations import check_absent
 from aqt.errors import InputError
 from aqt.inference.predictor import Predictor
 
@@ -18,15 +19,10 @@ def export_onnx(weights: str | os.PathLike, output: Path) -> None:
     from aqt.inference.onnx_check import check_graph
     from aqt.inference.onnx_graph import detector_graph
 
-    _check_unused(output)
+    check_absent(output)
     predictor = Predictor(weights, device="cpu", precision="float32")
     with replacing(output) as file:  # Opened first, so that a folder that cannot be written shows at once.
         graph = detector_graph(predictor).SerializeToString()
         check_graph(graph, predictor)
         file.write(graph)
-        _check_unused(output)  # Exporting takes long enough for one to appear.
-
-
-def _check_unused(path: Path) -> None:
-    if os.path.lexists(path):
-        raise InputError(f"{path} exists already. Choose another --output.")
+        check_absent(output)  # Exporting takes long enough for one to appear.

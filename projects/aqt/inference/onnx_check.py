@@ -42,7 +42,9 @@ def _reporting_failure() -> Iterator[None]:
 def check_graph(graph: bytes, predictor: Predictor) -> None:
     """Raise an `InputError` that says what differs, if anything does."""
     session, random = open_session(graph), np.random.default_rng(0)
-    for shape in CHECKED_SHAPES:
+    # With no limit on the long side, the strip would grow to tens of megapixels.
+    is_bounded = all(np.isfinite(step.max_size) for step in predictor.mapper.augmentations.augs)
+    for shape in CHECKED_SHAPES if is_bounded else CHECKED_SHAPES[:-1]:
         # Proposals that nearly tie for the last query can change a whole image. That is rare, and a fault is not.
         for _ in range(ATTEMPTS):
             if not (found := difference(session, predictor, random_images(shape, random))):

@@ -47,6 +47,12 @@ def fold_frozen_norms(module: nn.Module) -> None:
             fold_frozen_norms(child)
 
 
+def running_statistics(model: nn.Module) -> list[Tensor]:
+    """Those of batch norms that are not frozen. A forward pass changes them."""
+    norms = (module for module in model.modules() if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm))
+    return [buffer for norm in norms for buffer in norm.buffers() if buffer.is_floating_point()]
+
+
 def _plain(value: Any) -> Any:
     return OmegaConf.to_object(value) if OmegaConf.is_config(value) else value
 

@@ -12,6 +12,7 @@ from detectron2.utils import comm
 from torch import Tensor, nn
 
 from aqt.meta_arch.adaptive_detector import AdaptiveDetector
+from aqt.meta_arch.backbone import running_statistics
 from aqt.meta_arch.thresholds import SURE_SCORE, Thresholds, is_right
 
 Sample = dict[str, Any]
@@ -64,7 +65,7 @@ class Teacher(nn.Module):
         rate = max(1 / max(self.average_span * steps, 1), 3 / (step + 3))
         pairs = zip(self.model.detector.parameters(), student.detector.parameters(), strict=True)
         ours, theirs = zip(*((own, other) for own, other in pairs if other.requires_grad), strict=True)
-        torch._foreach_lerp_(ours, theirs, rate)
+        torch._foreach_lerp_([*ours, *running_statistics(self.model)], [*theirs, *running_statistics(student)], rate)
 
     @torch.no_grad()
     def teach(self, source: Sequence[Sample], target: Sequence[Sample], step: int) -> list[Instances]:

@@ -10,7 +10,7 @@ from detectron2.config import CfgNode
 from tabulate import tabulate
 
 from aqt.checkpoint import read_checkpoint
-from aqt.checkpoint.weights import model_settings
+from aqt.checkpoint.weights import check_same_classes, model_settings
 from aqt.config import get_config
 from aqt.config.defaults import DEFAULTS
 from aqt.config.keys import flatten, set_keys
@@ -95,6 +95,7 @@ def make_plan(
 
     if holds_checkpoints(output):
         recipe, cfg = _saved_recipe(output, model, method), get_config(output.absolute() / "config.yaml")
+        given = _on_resume(cfg, given, found, recipe.partition("/")[0], on_gpu)
     else:
         recipe, cfg = _chosen(found, given, model, method or "plus", on_gpu, processes)
     set_keys(cfg, given | data.settings() | {"OUTPUT_DIR": str(output.absolute())}, "The plan")
@@ -108,7 +109,7 @@ def _chosen(
     found: Survey, given: dict[str, Any], model: str, method: str, on_gpu: bool, processes: int
 ) -> tuple[str, CfgNode]:
     weights = given.get("MODEL.WEIGHTS")
-    settings = model_settings(read_checkpoint(weights), weights) if weights else {}
+    settings = _weights_settings(weights, found.class_names) if weights else {}
     is_trained = "MODEL.DETECTOR.NAME" in settings or weights is None
     if model == "detr" and not is_trained:
         raise InputError("--model detr fine-tunes a whole detector. To start from less, use --model small or full.")
@@ -120,6 +121,23 @@ def _chosen(
     settings |= choices.choose_schedule(found, model, on_gpu, processes, given.get("SOLVER.MAX_ITER", 0))
     set_keys(cfg, settings, "The plan")
     return recipe, cfg
+
+
+def _on_resume(saved: CfgNode, given: dict[str, Any], found: Survey, model: str, on_gpu: bool) -> dict[str, Any]:
+    first_weights = Path(saved.MODEL.WEIGHTS)
+    has_moved = first_weights.is_absolute() and not first_weights.exists()
+    if has_moved and Path(given.get("MODEL.WEIGHTS", "")).name == first_weights.name:
+        given = given | {"MODEL.WEIGHTS": saved.MODEL.WEIGHTS}
+    if (sides := given.get("INPUT.MIN_SIZE_TRAIN")) and list(sides) != list(saved.INPUT.MIN_SIZE_TRAIN):
+        return choices.choose_sizes(found, model, on_gpu, max(sides)) | given
+    return given
+
+
+def _weights_settings(weights: str, class_names: list[str]) -> dict[str, Any]:
+    checkpoint = read_checkpoint(weights)
+    if not checkpoint.get("pretrained") and checkpoint.get("class_names"):
+        check_same_classes(checkpoint["class_names"], class_names, weights)
+    return model_settings(checkpoint, weights)
 
 
 def _model_for(settings: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Checks all of a user's data, and measures what a plan depends on."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from aqt.data.documents import user_path
 from aqt.data.images import check_images
 from aqt.errors import InputError
 from aqt.evaluation import AP50Evaluator
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ def survey(data: Data) -> Survey:
         labelled = load_labelled(data.val, data.val_images, split="val")
         AP50Evaluator(labelled, source.class_names)  # refuses a set that it could not score
         val = labelled.records
+        if shared := {each["file_name"] for each in val} & {each["file_name"] for each in source.records}:
+            logger.warning("%d validation images are source images too, so the score will be too high.", len(shared))
     check_images([*(record["file_name"] for record in source.records + val), *target])
 
     sizes = [(record["height"], record["width"]) for record in source.records]

@@ -12,7 +12,7 @@ from PIL import Image
 
 from aqt.data.atomic import replacing
 from aqt.data.documents import reading
-from aqt.errors import InputError
+from aqt.destinations import check_absent
 from aqt.report.curves import precision_recall, training_curves
 from aqt.report.pictures import Pictures
 from aqt.report.runs import Run, read_runs
@@ -65,8 +65,7 @@ def _unused_file(output: Path) -> Path:
         if output.is_dir() or not (output.exists() or output.suffix.lower() in (".html", ".htm")):
             names = (output / f"report{number if number > 1 else ''}.html" for number in count(1))
             return next(path for path in names if not path.exists())
-        if output.exists():
-            raise InputError(f"{output} exists already. Choose another --output.")
+        check_absent(output)
     return output
 
 

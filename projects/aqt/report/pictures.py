@@ -99,7 +99,8 @@ class Pictures:
         with _or_say(section, "No batch is drawn"):
             if run.config_file is None or run.config_file.name != "config.yaml":
                 raise InputError("that needs a config.yaml. For a LazyConfig, use aqt visualize batches")
-            (figure,) = batch_figures(get_config(run.config_file.absolute()), run.checkpoint_file, 1)
+            cfg = get_config(run.config_file.absolute(), ["MODEL.DEVICE", str(self.device)])
+            (figure,) = batch_figures(cfg, run.checkpoint_file, 1)
             figure.name, figure.panels = "", pick(figure.panels, BATCH_PANELS)
             section.figures.append(figure)
             section.paragraphs.append(

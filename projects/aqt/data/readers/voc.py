@@ -4,10 +4,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from aqt.data import limits
-from aqt.data.documents import read_xml, reading, text_lines
+from aqt.data.documents import read_xml, reading, shortened, text_lines
 from aqt.data.images import find_files
 from aqt.data.readers.labels import Box, ImageLabels, Labels, flag, numbers
-from aqt.data.readers.splits import choose_split, split_folder
+from aqt.data.readers.splits import choose_split, split_folder, split_named
 from aqt.errors import InputError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -40,10 +40,13 @@ def _image_sets(path: Path) -> dict[str, Path]:
     if len(folders) > 1:
         raise InputError(f"{path} holds several datasets; give one, such as {folders[0].parents[1]}")
     for folder in folders:
-        for pair in (("train", "val"), ("train", "valid"), ("trainval", "test"), ("train", "test")):
-            train, val = (folder / f"{name}.txt" for name in pair)
-            if train.is_file() and val.is_file():
-                return {"train": train, "val": val}
+        lists = {split_named(file.stem) or file.stem.lower(): file for file in find_files(folder, (".txt",))}
+        for train, val in (("train", "val"), ("trainval", "test"), ("train", "test")):
+            if train in lists and val in lists:
+                return {"train": lists[train], "val": lists[val]}
+        if len(lists) > 1:
+            names = shortened(", ".join(file.name for file in lists.values()))
+            raise InputError(f"{folder} has several lists, but no train.txt and val.txt; give one of them: {names}")
     return {}
 
 

@@ -1,16 +1,19 @@
 """YOLO: one text file an image, in fractions of its size, and one file that names the classes."""
 
+import logging
 from pathlib import Path, PurePosixPath
 
 import yaml
 
 from aqt.data import limits
-from aqt.data.documents import YAML_SUFFIXES, read_text, read_yaml, reading, text_lines
+from aqt.data.documents import YAML_SUFFIXES, read_text, read_yaml, reading, shortened, text_lines
 from aqt.data.images import IMAGE_SUFFIXES, find_files
 from aqt.data.readers.labels import Box, ImageLabels, Labels, checked_name, numbers
 from aqt.data.readers.locate import ImageFolder
 from aqt.data.readers.splits import choose_split, split_folder, split_named
 from aqt.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _NAMES_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "_darknet.labels")
 
@@ -25,7 +28,7 @@ def read_yolo(path: Path, images: Path | None = None, split: str = "") -> Labels
         settings = _settings(names_file)
         class_names = _class_names(settings)
         folder = path.parent if path.is_file() else path
-        splits = (_splits(settings, folder) or _darknet_lists(folder)) if folder == names_file.parent else {}
+        splits = _splits_in(folder, settings, names_file.parent)
         if "kpt_shape" in settings:
             raise ValueError("these are keypoint labels, which would be read as polygons; export boxes")
 
@@ -37,7 +40,7 @@ def read_yolo(path: Path, images: Path | None = None, split: str = "") -> Labels
         image_folder = image_folder if source.is_file() else source
         files = _pair_folders(image_folder, _labels_for(image_folder, folder, split))
         if source.is_file():
-            files = {image: files[image] for image in _listed(source, image_folder)}
+            files = {image: files[image] for image in _listed(source, ImageFolder(image_folder))}
     else:
         source = choose_split(names_file, splits, split) if splits else _images_for(folder, split)
         files = _pair_listed(source) if source.is_file() else _pair_folders(source, _usual_labels(source))
@@ -77,24 +80,48 @@ def _class_names(settings: dict) -> list[str]:
     return [checked_name(name) for name in names]
 
 
-def _splits(settings: dict, root: Path) -> dict[str, Path]:
-    """The folders or lists of images that data.yaml names and that exist."""
-    splits = {}
-    for key, entry in settings.items():
-        if not split_named(key) or not entry:
+def _splits_in(folder: Path, settings: dict, root: Path) -> dict[str, Path]:
+    """How the dataset at `root` divides the labels in `folder`."""
+    if folder not in (root, root / "labels"):
+        return {}
+    splits = _named_splits(settings, root) or _darknet_lists(root)
+    if folder == root:
+        return splits
+    own = {name: part for name, part in splits.items() if part.is_file() or folder in _usual_labels(part).parents}
+    return own if len(own) > 1 else {}
+
+
+def _named_splits(settings: dict, root: Path) -> dict[str, Path]:
+    """The folders or lists of images that data.yaml names."""
+    splits, former_root = {}, None
+    for key in sorted(filter(split_named, settings), key=lambda key: split_named(key) != "train"):
+        if not (entry := settings[key]):
             continue
         if not isinstance(entry, str):
             raise ValueError(f"'{key}' must be one folder or one .txt list")
-        # As written, or else without its leading folders: they are often another machine's.
-        # "images" alone would fit any split.
         parts = PurePosixPath(entry.replace("\\", "/")).parts or (".",)
-        tails = [parts[start:] for start in range(len(parts)) if not start or parts[start:] != ("images",)]
-        paths = [root.joinpath(settings.get("path", ""), *parts), *(root.joinpath(*tail) for tail in tails)]
-        if path := next((path for path in paths if path.exists()), None):
-            if not path.is_dir() and path.suffix.lower() != ".txt":
-                raise ValueError(f"'{key}' must be one folder or one .txt list")
-            splits[split_named(key)] = path / "images" if (path / "images").is_dir() else path
+        as_written = root.joinpath(settings.get("path", ""), *parts)
+        path, dropped = (as_written, ()) if as_written.exists() else _without_leading_folders(parts, root)
+        if path is None:
+            continue
+        if not path.is_dir() and path.suffix.lower() != ".txt":
+            raise ValueError(f"'{key}' must be one folder or one .txt list")
+        former_root = dropped if former_root is None else former_root
+        if dropped and dropped != former_root:  # It is another dataset's, which is missing, and not a moved one's.
+            path = as_written
+        elif dropped:
+            logger.warning("There is no %s, so %s is read in its place.", shortened(as_written), path)
+        splits[split_named(key)] = path / "images" if (path / "images").is_dir() else path
     return splits
+
+
+def _without_leading_folders(parts: tuple[str, ...], root: Path) -> tuple[Path | None, tuple[str, ...]]:
+    """They are often another machine's. Returns the path in `root`, and the folders that were dropped."""
+    for start in range(len(parts)):
+        # "images" alone would fit any split.
+        if (not start or parts[start:] != ("images",)) and (path := root.joinpath(*parts[start:])).exists():
+            return path, tuple(part for part in parts[:start] if part != "..")
+    return None, ()
 
 
 def _darknet_lists(folder: Path) -> dict[str, Path]:
@@ -145,8 +172,7 @@ def _pair_folders(image_folder: Path, label_folder: Path) -> dict[Path, Path | N
     return {image: files.get(name) for image, name in names.items()}
 
 
-def _listed(image_list: Path, image_folder: Path) -> list[Path]:
-    folder = ImageFolder(image_folder)
+def _listed(image_list: Path, folder: ImageFolder) -> list[Path]:
     images = []
     for origin, line in text_lines(image_list, limits.IMAGE_LIST_BYTES):
         # A data.yaml can name any text file as its list, so other lines are not quoted.
@@ -158,7 +184,7 @@ def _listed(image_list: Path, image_folder: Path) -> list[Path]:
 
 
 def _pair_listed(image_list: Path) -> dict[Path, Path | None]:
-    images = _listed(image_list, image_list.parent)
+    images = _listed(image_list, ImageFolder(image_list.parent, guessed=True))
     files = {image: _usual_labels(image.parent) / f"{image.stem}.txt" for image in images}
     return {image: file if file.is_file() else None for image, file in files.items()}
 

@@ -1,0 +1,36 @@
+"""Places to write to that hold nothing of the user's."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from aqt.errors import InputError
+
+
+def check_absent(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists already. Choose another --output.")
+
+
+def check_empty(folder: Path) -> None:
+    """Refuse to write among files that are there already."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not an empty folder. Choose another --output.")
+
+
+def numbered_path(path: Path) -> Path:
+    """The first that does not exist of `path` with 1, 2 and so on before its suffix."""
+    paths = (path.with_stem(f"{path.stem}{number}") for number in count(1))
+    return next(each for each in paths if not os.path.lexists(each))
+
+
+@contextmanager
+def writing_into(folder: Path) -> Iterator[None]:
+    """Make the folder, and name it if that or opening a file in it fails."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to the output folder {folder}: {error.strerror}.") from None
