@@ -83,6 +83,12 @@ def test_a_full_disk_leaves_the_last_checkpoint(scenes, tmp_path, room):
     assert train(scenes, folder, settings | {"SOLVER.MAX_ITER": 4}).result()[0] == 0
 
 
+def test_a_disk_that_fills_between_saves_ends_the_run(scenes, tmp_path):
+    job = train(scenes, tmp_path / "run", ENDLESS | {"VIS_PERIOD": 1}, partial(limit_file_size, 50_000))
+    status, message = job.result()
+    assert status == 1 and "cannot write" in message and "Traceback" not in message
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_exits_and_no_rival_shares_the_folder(scenes, tmp_path, number):
     folder = tmp_path / "run"
@@ -169,12 +175,6 @@ def test_a_step_that_is_not_finite_reaches_neither_student_nor_teacher(short_run
     torch.testing.assert_close(after["model"], before["model"], rtol=0, atol=0)
     torch.testing.assert_close(after["teaching"]["student"], before["teaching"]["student"], rtol=0, atol=0)
     assert after["skipped_steps"] == tiny.logged(folder, "skipped_steps")[-1] == 2
-
-
-def test_a_new_run_keeps_what_a_metrics_file_held(scenes, tmp_path):
-    (tmp_path / "metrics.json").write_text('{"iteration": 7}\n')
-    run_training(tiny.run_config(scenes, tmp_path, LIGHT))
-    assert tiny.logged(tmp_path, "iteration")[0] == 7
 
 
 def test_running_out_of_memory_names_the_setting(scenes, tmp_path, monkeypatch):

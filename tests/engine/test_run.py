@@ -107,12 +107,13 @@ def test_each_test_set_gets_its_own_results(scenes, tmp_path):
     assert [file.name for file in tmp_path.glob("test*/results*")] == ["results.previous.json"] * 2
 
 
-def test_a_new_run_keeps_a_config_but_not_the_metrics_that_it_finds(scenes, tmp_path, monkeypatch):
+def test_a_new_run_sets_aside_the_config_and_the_metrics_that_it_finds(scenes, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "config.yaml").write_text("# mine")
     (tmp_path / "metrics.json").write_text('{"iteration": 19, "loss_of_a_failed_run": 1}\n')
     run_training(tiny.run_config(scenes, "~", {"SOLVER.MAX_ITER": 1}))
     assert (tmp_path / "config.previous1.yaml").read_text() == "# mine"
+    assert "loss_of_a_failed_run" in (tmp_path / "metrics.previous1.json").read_text()
     assert "loss_of_a_failed_run" not in tiny.logged_losses(tmp_path)
 
 

@@ -3,17 +3,27 @@
 import errno
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def reporting_mistakes(function: Callable[[], Any]) -> None:
     """Call `function`. A mistake ends the process with status 1 and one message on standard error."""
+    threading.excepthook = _report_thread
     try:
         _reporting_errors(function)
     except KeyboardInterrupt as stop:
         print(f"aqt: {str(stop) or 'Interrupted.'}", file=sys.stderr)
         sys.exit(128 + getattr(stop, "number", signal.SIGINT))
+
+
+def _report_thread(failure: threading.ExceptHookArgs) -> None:
+    # TensorBoard's thread hands its error to the main one, which reports a full disk.
+    if getattr(failure.exc_value, "errno", None) not in _NO_ROOM:
+        threading.__excepthook__(failure)
 
 
 def _reporting_errors(function: Callable[[], Any]) -> None:
@@ -24,6 +34,6 @@ def _reporting_errors(function: Callable[[], Any]) -> None:
     except InputError as error:
         sys.exit(f"aqt: {error}")
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in _NO_ROOM:
             raise
         sys.exit(f"aqt: cannot write {error.filename or 'the output'}: {error.strerror}")

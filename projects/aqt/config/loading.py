@@ -109,7 +109,7 @@ def _load_lazy(path: Path, overrides: Sequence[str]) -> DictConfig:
     except OmegaConfBaseException as error:
         if not isinstance(error, AttributeError | KeyError):
             raise InputError(f"{path}: {error}") from None
-        raise unknown_key(error.full_key, _lazy_keys(), str(path)) from None
+        raise unknown_key(str(error.full_key), _lazy_keys(), str(path)) from None
     finally:
         # The file may have imported a packaged recipe and edited it. The next import must get a fresh one.
         for name in [name for name in sys.modules if name.startswith("aqt.configs.lazy")]:

@@ -55,7 +55,9 @@ def forget_unsaved_steps(folder: Path, first_step: int, last_step: int) -> None:
         partial.unlink()
     if first_step < last_step:  # They are those of a model that is about to change.
         set_scores_aside(folder)
-    if (metrics := folder / "metrics.json").is_file():
+    if (metrics := folder / "metrics.json").is_file() and not first_step:  # They may be another program's.
+        metrics.replace(numbered_path(folder / "metrics.previous.json"))
+    elif metrics.is_file():
         kept = []
         for line in metrics.read_bytes().splitlines(keepends=True):
             step = re.search(rb'"iteration": (\d+)', line)
