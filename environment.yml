@@ -30,6 +30,7 @@ dependencies:
   - pytest
   - pytest-xdist
   - psutil
+  - filelock
   - ruff
   - mypy
   - types-pyyaml

@@ -1,7 +1,7 @@
 """What `aqt predict` reads: a folder of images, one image, or a video."""
 
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -56,6 +56,8 @@ class Images:
             path.parent.mkdir(parents=True, exist_ok=True)
             drawn.save(path, quality=92, compress_level=1)
         except OSError as error:
+            with suppress(OSError):  # A full disk leaves a part of the file.
+                path.unlink()
             self.problems.append(f"{identity['file_name']}: cannot save the drawn copy: {error}")
 
     def close(self) -> None:
