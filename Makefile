@@ -14,6 +14,8 @@ $(ENV)/.created: environment.yml
 
 $(ENV)/.installed: $(ENV)/.created pyproject.toml
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+# An editable install alone loses to any folder called aqt in the working directory, such as a run's.
+	echo '$(CURDIR)/projects' > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/aqt_source.pth"
 	touch $@
 
 demo: env

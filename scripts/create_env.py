@@ -1,6 +1,7 @@
 """Build a conda environment from environment.yml with no conda client: `create_env.py FILE PREFIX`."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -18,3 +19,4 @@ async def create(environment_file: Path, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2]).resolve()))
+    os._exit(0)  # rattler's threads outlive the call, and can crash an interpreter that is shutting down.

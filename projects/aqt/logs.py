@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from detectron2.utils import comm
-from detectron2.utils.file_io import PathManager
 
 from aqt.destinations import writing_into
 
@@ -18,7 +17,6 @@ def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
 
     Detectron2's `setup_logger` cannot be undone, so a second run in a process would write to both logs.
     """
-    PathManager.set_logging(False)  # iopath's telemetry prints a traceback on Detectron2 0.6.
     handlers: list[logging.Handler] = [logging.NullHandler()]
     if comm.is_main_process() and console:
         handlers.append(logging.StreamHandler(sys.stdout))

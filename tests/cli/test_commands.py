@@ -23,8 +23,10 @@ def test_a_mistake_is_one_message():
 
 def test_a_missing_benchmark_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
-    with pytest.raises(SystemExit, match=r"datasets_prep/cityscapes\.py"):
-        main(["train", "--config-file", "lazy/foggy/aqt.py", f"train.output_dir='{tmp_path}'"])
+    command = [sys.executable, REPOSITORY / "train_net.py", "--config-file", "lazy/foggy/aqt.py"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ended.returncode == 1 and "datasets_prep/cityscapes.py" in ended.stderr
+    assert "Traceback" not in ended.stderr + ended.stdout
 
 
 def test_the_demo_prints_both_scores_and_saves_pictures(tmp_path, monkeypatch, capsys):

@@ -3,14 +3,12 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from aqt.errors import InputError
-
 if TYPE_CHECKING:
     from aqt.inference import Predictor
 
 
 def add_weights_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--weights", required=True, metavar="FILE", help="a checkpoint that aqt saved")
+    parser.add_argument("--weights", required=True, metavar="FILE", help="aqt's checkpoint, or transformers' DETR")
 
 
 def add_device_argument(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +22,8 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def check_threshold(threshold: float | None) -> None:
+    from aqt.errors import InputError
+
     if not 0 <= (threshold or 0) <= 1:
         raise InputError(f"--threshold is a score from 0 to 1, not {threshold}.")
 

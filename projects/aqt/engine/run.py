@@ -146,7 +146,7 @@ def _teaching(tree: DictConfig, model: AdaptiveDetector) -> Teaching:
     teacher, views = tree.train.get("teacher"), tree.train.get("views")
     averages = teacher and teacher.average_span
     if model.pseudo_label_weight and not averages:
-        raise InputError("Pseudo-labels need a teacher. Set MODEL.TEACHER.AVERAGE_SPAN, to 0.1 for example.")
+        raise InputError("Pseudo-labels need a teacher. Set MODEL.TEACHER.LABEL_WEIGHT to 0, or AVERAGE_SPAN above 0.")
     return Teaching(
         build(teacher, model=model, images_per_pass=tree.train.images_per_pass) if averages else None,
         build(views) if views else None,

@@ -1,5 +1,6 @@
 """The parts of a report that run models on images. Each says so in a sentence if its images are gone."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,6 +21,8 @@ from aqt.visualization.attention import ATTENDED_BOXES, attention_figure, has_at
 from aqt.visualization.comparison import Comparison
 from aqt.visualization.embeddings import Surveyed, features_figure, survey
 from aqt.visualization.inspection import NamedModel, pick
+
+logger = logging.getLogger(__name__)
 
 # Images of each domain, and as many again for the detections. A large model on a CPU gets half.
 IMAGES, LARGE_PARAMETERS = 32, 20_000_000
@@ -160,3 +163,4 @@ def _or_say(section: Section, failure: str) -> Iterator[None]:
         yield
     except InputError as error:
         section.paragraphs.append(f"{failure}: {str(error).rstrip('.')}.")
+        logger.warning("%s", section.paragraphs[-1])

@@ -37,6 +37,7 @@ BDD100K = Download(
         "labels/det_20/det_{train,val}.json",
         "labels/100k/{train,val}/<name>.json",
     ),
+    ", or bdd_mini.py, which needs only val",
 )
 _CLASS_OF_CATEGORY = {name: name for name in STREET_CLASSES} | {
     "pedestrian": "person",

@@ -18,6 +18,7 @@ class Download:
     name: str  # of its folder under the root, and of its script
     source: str
     layout: tuple[str, ...]
+    other_scripts: str = ""
 
     @property
     def folder(self) -> Path:
@@ -33,7 +34,7 @@ class Download:
             f"{problem}.\n"
             f"Expected in {self.folder} ($DETECTRON2_DATASETS/{self.name}):\n{layout}"
             f"Download: {self.source}\n"
-            f"Then run: python datasets_prep/{self.name}.py"
+            f"Then run: python datasets_prep/{self.name}.py{self.other_scripts}"
         )
 
     def require(self, path: Path) -> Path:

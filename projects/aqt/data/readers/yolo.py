@@ -85,6 +85,8 @@ def _splits_in(folder: Path, settings: dict, root: Path) -> dict[str, Path]:
     if folder not in (root, root / "labels"):
         return {}
     splits = _named_splits(settings, root) or _darknet_lists(root)
+    if not splits and any(map(split_named, settings)):
+        logger.warning("None of the splits that the YAML file names is in %s, so it does not divide the images.", root)
     if folder == root:
         return splits
     own = {name: part for name, part in splits.items() if part.is_file() or folder in _usual_labels(part).parents}
