@@ -12,7 +12,7 @@ $(ENV)/.created: environment.yml
 	.bootstrap/bin/python scripts/create_env.py environment.yml $(ENV)
 	touch $@
 
-$(ENV)/.installed: $(ENV)/.created pyproject.toml
+$(ENV)/.installed: $(ENV)/.created pyproject.toml Makefile
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 # An editable install alone loses to any folder called aqt in the working directory, such as a run's.
 	echo '$(CURDIR)/projects' > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/aqt_source.pth"

@@ -46,9 +46,7 @@ def get_config(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> CfgN
     cfg = default_config()
     _merge_yaml(cfg, path, (), [])
     if len(overrides) % 2:
-        raise InputError(
-            f"Overrides of a YAML recipe come in pairs, KEY VALUE, after all flags. Got: {list(overrides)}"
-        )
+        raise InputError(f"Overrides of a YAML recipe come in pairs, KEY VALUE, after flags. Got: {list(overrides)}")
     values = [os.fspath(value) if isinstance(value, os.PathLike) else value for value in overrides[1::2]]
     set_keys(cfg, dict(zip(overrides[::2], values, strict=True)), "Overrides")
     return cfg
