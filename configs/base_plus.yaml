@@ -1,9 +1,9 @@
-# The same settings for every shift and detector. See docs/plus.md.
+# The same settings for every shift. See docs/plus.md.
 MODEL:
-  ADAPTATION: # The queries are here for their signals and pictures. Stronger ones gain nothing beside restyling.
-    SPACE_WEIGHT: 0.01
-    CHANNEL_WEIGHT: 0.01
-    INSTANCE_WEIGHT: 0.01
+  ADAPTATION:
+    SPACE_WEIGHT: 0.1
+    CHANNEL_WEIGHT: 0.1
+    INSTANCE_WEIGHT: 0.1
     BACKBONE_WEIGHT: 0.0
     GAMMA: 0.0
   TEACHER:

@@ -1,2 +1,9 @@
 _BASE_: [aqt.yaml, ../base_plus.yaml]
+MODEL: # These two changes help this detector, and cost the COCO DETR two points at night.
+  ADAPTATION:
+    SPACE_WEIGHT: 0.01
+    CHANNEL_WEIGHT: 0.01
+    INSTANCE_WEIGHT: 0.01
+  TEACHER:
+    PRECISION: 0.9
 OUTPUT_DIR: output/small/plus
