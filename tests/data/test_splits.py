@@ -29,36 +29,22 @@ def data_yaml(train, val):
 
 
 LISTS = {"train.txt": "images/a.jpg", "valid.txt": "images/b.jpg"}
+BY_LISTS = yolo("images", "images") | LISTS | {"data.yaml": data_yaml("train.txt", "valid.txt")}
+BY_YEARS = yolo("images/t2017", "images/v2017") | {"data.yaml": data_yaml("images/t2017", "images/v2017")}
 LAYOUTS = {
     "val in another folder": (
         yolo("day/images/val", "night/images/val") | {"day/data.yaml": data_yaml("images/val", "../night/images/val")},
         "day/data.yaml",
         "",
     ),
-    "lists, with the folder given": (
-        yolo("images", "images") | LISTS | {"data.yaml": data_yaml("train.txt", "valid.txt")},
-        "data.yaml",
-        "images",
-    ),
-    "years, with their parent given": (
-        yolo("images/t2017", "images/v2017") | {"data.yaml": data_yaml("images/t2017", "images/v2017")},
-        "data.yaml",
-        "images",
-    ),
+    "lists, with the folder given": (BY_LISTS, "data.yaml", "images"),
+    "years, with their parent given": (BY_YEARS, "data.yaml", "images"),
     "darknet": (yolo("images", "images") | LISTS | {"obj.names": "car"}, "", ""),
     "trainval and test": (voc("trainval", "test"), "VOC2007", ""),
     "the devkit": (voc("train", "test"), "", ""),
     "lists in other spellings": (voc("Train", "Validation"), "VOC2007", ""),
-    "the labels of lists": (
-        yolo("images", "images") | LISTS | {"data.yaml": data_yaml("train.txt", "valid.txt")},
-        "labels",
-        "",
-    ),
-    "the labels of years": (
-        yolo("images/t2017", "images/v2017") | {"data.yaml": data_yaml("images/t2017", "images/v2017")},
-        "labels",
-        "",
-    ),
+    "the labels of lists": (BY_LISTS, "labels", ""),
+    "the labels of years": (BY_YEARS, "labels", ""),
     "a dataset that has moved": (
         yolo("images/train", "images/val") | {"data.yaml": data_yaml("../old/images/train", "../old/images/val")},
         "data.yaml",

@@ -54,6 +54,7 @@ class Teacher(nn.Module):
         )
         self.register_buffer("agreement", torch.zeros(2))
         self.to(model.device)
+        self._statistics = running_statistics(self.model)
 
     def start_from(self, student: AdaptiveDetector) -> None:
         self.model.detector.load_state_dict(student.detector.state_dict())
@@ -65,7 +66,9 @@ class Teacher(nn.Module):
         rate = max(1 / max(self.average_span * steps, 1), 3 / (step + 3))
         pairs = zip(self.model.detector.parameters(), student.detector.parameters(), strict=True)
         ours, theirs = zip(*((own, other) for own, other in pairs if other.requires_grad), strict=True)
-        torch._foreach_lerp_([*ours, *running_statistics(self.model)], [*theirs, *running_statistics(student)], rate)
+        torch._foreach_lerp_(ours, theirs, rate)
+        if self._statistics:
+            torch._foreach_lerp_(self._statistics, running_statistics(student), rate)
 
     @torch.no_grad()
     def teach(self, source: Sequence[Sample], target: Sequence[Sample], step: int) -> list[Instances]:
