@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 import signal
@@ -62,6 +63,17 @@ def test_an_unreadable_image_is_named_and_the_rest_is_kept(predict, scenes, tmp_
     with pytest.raises(SystemExit, match=r"0002\.png"):
         predict(tmp_path / "in", "--threshold", 0, "--no-draw")
     assert len({entry["file_name"] for entry in json.loads((tmp_path / "out/predictions.json").read_text())}) == 4
+
+
+def test_a_picture_that_the_disk_has_no_room_for_is_named_and_removed(predict, scenes, tmp_path, monkeypatch):
+    def save_a_part(_, path, **options):
+        path.write_bytes(b"\x89PNG")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Image.Image, "save", save_a_part)
+    with pytest.raises(SystemExit, match=r"0001\.png: cannot save the drawn copy: .*No space"):
+        predict(scenes / "fog/0001.png")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["predictions.json"]
 
 
 @pytest.mark.parametrize(("stop", "options"), [(signal.SIGINT, []), (signal.SIGTERM, ["--no-draw"])])

@@ -135,6 +135,18 @@ def test_a_graph_fixed_to_the_traced_batch_fails_the_check(exported):
         check_graph(graph.SerializeToString(), predictor_in(exported("plain")))
 
 
+def test_the_check_stays_small_with_no_limit_on_the_long_side(exported, monkeypatch):
+    predictor, sizes = predictor_in(exported("plain")), []
+    predictor.mapper = Mapper(augmentations=[resize(short_sides=[48])])
+
+    def note_size(session, predictor, images):
+        sizes.append(predictor.prepare(images[0])["image"].shape[1:])
+
+    monkeypatch.setattr("aqt.inference.onnx_check.difference", note_size)
+    check_graph((exported("plain") / "model.onnx").read_bytes(), predictor)
+    assert 48 < max(map(max, sizes)) < 6 * 48
+
+
 def test_only_ties_may_change_places():
     boxes, scores = torch.arange(16.0).view(4, 4), torch.tensor([0.9, 0.5, 0.5, 0.1])
     expected = Instances((20, 20), pred_boxes=Boxes(boxes), scores=scores, pred_classes=torch.zeros(4, dtype=int))

@@ -13,6 +13,7 @@ import aqt
 from aqt.cli import main
 from aqt.engine import run_training
 from aqt.report import write_report
+from aqt.report.pictures import Pictures
 from aqt.report.runs import read_runs
 from aqt.report.signals import meaning
 from aqt.report.verdict import verdict
@@ -198,6 +199,14 @@ def test_no_file_is_replaced(run, tmp_path):
     assert (folder / "report.html").read_text() == "mine"
     text = text_of(folder / "report2.html")
     assert "No run here adapts" in text and "results.json: cut off" in text
+
+
+def test_the_device_that_is_asked_for_is_used(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("aqt.report.pictures.default_device", lambda: "cuda:99")
+    assert {named.model.device.type for named in Pictures(read_runs([run]), "cpu").models} == {"cpu"}
+    with pytest.raises(SystemExit, match="cuda:98"):
+        main(["report", str(run), "--output", str(tmp_path), "--device", "cuda:98"])
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_folder_without_a_run_is_one_message(tmp_path):
