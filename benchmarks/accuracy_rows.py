@@ -45,6 +45,11 @@ def _plus(name: str, title: str, settings: Any = (), steps: int = 700, burn_in: 
     return replace(row, start=Row(burn_in, "", row.recipe, until_then, START, shifts=()))
 
 
+def _changed(title: str, settings: Any, burn_in: str = "") -> Row:
+    """An ablation of plus, at night, where most is left to gain."""
+    return _plus(title.replace(" ", "_"), title, settings, burn_in=burn_in, shifts=("night",))
+
+
 def _detr(name: str, title: str, recipe: str, settings: Any = (), **options: Any) -> Row:
     return Row(f"detr_{name}", title, f"detr/{recipe}.yaml", dict(settings), **options)
 
@@ -57,6 +62,7 @@ _NO_LABELS = {"MODEL.TEACHER.LABEL_WEIGHT": 0}
 _NO_TARGET = _NO_LABELS | _queries() | {"INPUT.STRONG.RESTYLE": 0}
 _AUGMENTED = "source only, with colour and averaging"
 _ANY: dict[str, Any] = {"reads_target": False, "shifts": ("fog", "night", "day")}
+_DETR_LONG = {"SOLVER.MAX_ITER": 900}
 _LATE_CHANGES = {
     "without pseudo-labels": _NO_LABELS,
     "without masking": {"INPUT.STRONG.MASK": 0},
@@ -81,9 +87,9 @@ TABLES = {
         LONG_PLUS,
     ],
     "plus": [
-        _plus("without_restyling", "without restyling", {"INPUT.STRONG.RESTYLE": 0}),
-        _plus("without_colour", "without colour", {"INPUT.STRONG.COLOUR": 0}),
-        *(_plus(title.replace(" ", "_"), title, change, burn_in="restyled") for title, change in _LATE_CHANGES.items()),
+        _changed("without restyling", {"INPUT.STRONG.RESTYLE": 0}),
+        _changed("without colour", {"INPUT.STRONG.COLOUR": 0}),
+        *(_changed(title, change, burn_in="restyled") for title, change in _LATE_CHANGES.items()),
     ],
     "AQT with only": [
         _small("_".join(kept), " and ".join(kept), "aqt", _queries(*kept) | {"SOLVER.BURN_IN": 0}, shifts=("fog",))
@@ -91,8 +97,13 @@ TABLES = {
         for kept in combinations(QUERIES, count)
     ],
     "COCO DETR": [
-        _detr("source_only", "source only", "source_only", reads_target=False, all_seeds=True),
+        _detr("source_only", "source only", "source_only", all_seeds=True, **_ANY),
         _detr("augmented", _AUGMENTED, "plus", _NO_TARGET, reads_target=False),
-        _detr("plus", "plus", "plus", all_seeds=True),
+        _detr("plus", "plus", "plus", all_seeds=True, shifts=("fog", "night", "day")),
+        _detr("oracle", "oracle", "source_only", oracle=True, shifts=("night",)),
+    ],
+    "COCO DETR, three times as long": [
+        _detr("long_source_only", "source only", "source_only", _DETR_LONG, reads_target=False, shifts=("night",)),
+        _detr("long_plus", "plus", "plus", _DETR_LONG, shifts=("night",)),
     ],
 }

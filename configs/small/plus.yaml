@@ -1,5 +1,5 @@
 _BASE_: [aqt.yaml, ../base_plus.yaml]
-MODEL: # These two changes help this detector, and cost the COCO DETR two points at night.
+MODEL: # Chosen for this detector. See docs/results.md.
   ADAPTATION:
     SPACE_WEIGHT: 0.01
     CHANNEL_WEIGHT: 0.01
