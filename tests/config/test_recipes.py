@@ -67,6 +67,13 @@ def test_baselines_differ_from_aqt_in_adaptation_alone(family):
     assert source_only == adapted
 
 
+@pytest.mark.parametrize("name", ["foggy", "bdd100k", "sim10k"])
+def test_the_coco_detr_has_one_plus_for_every_shift(name):
+    measured, cfg = aqt.get_config("detr/plus.yaml"), aqt.get_config(f"{name}/plus_detr.yaml")
+    assert (cfg.MODEL.TEACHER, cfg.INPUT.STRONG) == (measured.MODEL.TEACHER, measured.INPUT.STRONG)
+    assert weights(cfg) == weights(measured)
+
+
 def test_all_recipes_are_valid_and_lazy_ones_equal_their_yaml():
     for path in RECIPES.rglob("*.yaml"):
         check_yaml(aqt.get_config(path))
