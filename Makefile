@@ -1,21 +1,27 @@
 PYTHON ?= python3
-ENV := .conda
+ENV := .venv
 BIN := $(ENV)/bin
+UV := .bootstrap/bin/uv
 
 .PHONY: env demo test lint
 
 env: $(ENV)/.installed
 
-$(ENV)/.created: environment.yml
-	$(PYTHON) -m venv .bootstrap
-	.bootstrap/bin/python -m pip install --quiet "py-rattler>=0.30,<0.31" pyyaml
-	.bootstrap/bin/python scripts/create_env.py environment.yml $(ENV)
+# From another folder, since pyenv's python3 would fail here unless pyenv has the version in .python-version.
+$(UV):
+	cd / && $(PYTHON) -m venv '$(CURDIR)/.bootstrap'
+	.bootstrap/bin/python -m pip install --quiet 'uv>=0.14'
+
+# uv downloads that Python if the machine lacks it.
+$(ENV)/.created: .python-version | $(UV)
+	$(UV) venv --quiet --clear --seed $(ENV)
 	touch $@
 
-$(ENV)/.installed: $(ENV)/.created pyproject.toml Makefile
-	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+$(ENV)/.installed: $(ENV)/.created pyproject.toml Makefile | $(UV)
+	$(UV) pip install --python $(ENV) --compile-bytecode --editable '.[export,video]' --group dev
 # An editable install alone loses to any folder called aqt in the working directory, such as a run's.
 	echo '$(CURDIR)/projects' > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/aqt_source.pth"
+	$(BIN)/aqt install-detectron2
 	touch $@
 
 demo: env

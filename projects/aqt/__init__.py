@@ -3,14 +3,16 @@
 Importing this package registers the meta-architecture "AQT" and the benchmarks with Detectron2.
 """
 
-from importlib.util import find_spec
-
 from aqt.errors import InputError
+from aqt.runtime import detectron2_setup as _detectron2_setup
 
 __all__ = ["InputError", "Predictor", "add_aqt_config", "get_config", "load_weights"]
 
 # Without Detectron2, the packages from `aqt.ops` to `aqt.detectors` still work.
-if find_spec("detectron2"):
+if _detectron2_setup.find_detectron2():
+    from aqt.runtime import torchscript as _torchscript  # noqa: F401
+
+    # isort: split
     from detectron2.utils.file_io import PathManager
 
     from aqt.checkpoint import load_weights
@@ -20,3 +22,9 @@ if find_spec("detectron2"):
 
     register_benchmarks()
     PathManager.set_logging(False)  # iopath's telemetry prints a traceback on Detectron2 0.6.
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            raise ImportError(_detectron2_setup.HOW_TO_INSTALL)
+        raise AttributeError(f"module 'aqt' has no attribute {name!r}")

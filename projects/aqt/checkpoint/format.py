@@ -10,6 +10,7 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from torch.utils._pytree import tree_map_only
 
 from aqt.checkpoint import layouts
 from aqt.checkpoint.from_transformers import imported
@@ -59,7 +60,8 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
 
 
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
-    """The file is whole or absent."""
+    """Save `content` with its tensors on the CPU, so that it opens without a GPU. The file is whole or absent."""
+    content = tree_map_only(torch.Tensor, torch.Tensor.cpu, content)
     with replacing(path) as file:
         try:
             torch.save({"aqt_format": FORMAT_VERSION, **content}, file)

@@ -7,7 +7,7 @@ installed as `aqt_cli`, and its modules import each other relatively and `aqt` o
 import argparse
 from collections.abc import Sequence
 
-from . import adapt, convert, demo, evaluate, export, predict, report, train, visualize
+from . import adapt, convert, demo, evaluate, export, install_detectron2, predict, report, train, visualize
 from .reporting import reporting_mistakes
 
 COMMANDS = {
@@ -20,6 +20,7 @@ COMMANDS = {
     "export": export,
     "convert": convert,
     "demo": demo,
+    "install-detectron2": install_detectron2,
 }
 
 
@@ -31,4 +32,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
     arguments = parser.parse_args(argv)
-    reporting_mistakes(lambda: arguments.run(arguments))
+    reporting_mistakes(lambda: _run(arguments))
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from aqt.errors import InputError
+    from aqt.runtime.detectron2_setup import HOW_TO_INSTALL, find_detectron2
+
+    if arguments.run is not install_detectron2.run and not find_detectron2():
+        raise InputError(HOW_TO_INSTALL)
+    arguments.run(arguments)

@@ -1,0 +1,1 @@
+"""What a program needs of the machine and of the libraries under it."""
