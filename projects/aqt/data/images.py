@@ -14,9 +14,17 @@ from aqt.data import limits
 from aqt.data.cores import usable_cores
 from aqt.errors import InputError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff"),
+    *(".webp", ".avif", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"),
+)
+# Pictures that aqt cannot decode. They are skipped and counted, where any other file is just not an image.
+UNREADABLE_IMAGE_SUFFIXES = (
+    *(".heic", ".heif", ".hif", ".jxl", ".jp2", ".j2k", ".jxr", ".exr", ".hdr", ".pfm", ".psd", ".tga", ".dcm"),
+    *(".raw", ".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".orf", ".raf", ".rw2", ".pef", ".srw"),
+)
 # Pillow picks a decoder by content, and some of the others start external programs.
-_DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+_DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "GIF", "PPM")
 _JUNK_PREFIXES = (".", "__MACOSX", "@eaDir")
 _EXIF_TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
