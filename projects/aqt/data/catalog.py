@@ -13,9 +13,10 @@ from aqt.data.readers.check import check_labels, distinct_classes
 from aqt.data.readers.detect import read_labels
 from aqt.data.readers.labels import Labels
 from aqt.data.readers.registered import read_registered, registered_images
+from aqt.data.readers.summary import skipped_image_lines
 from aqt.errors import InputError
 
-__all__ = ["LabelledSet", "class_names_of", "list_images", "load_labelled", "register_benchmarks"]
+__all__ = ["LabelledSet", "class_names_of", "image_summary", "list_images", "load_labelled", "register_benchmarks"]
 
 
 def register_benchmarks() -> None:
@@ -58,6 +59,13 @@ def list_images(dataset: str) -> list[str]:
     if not files:
         raise InputError(f"{dataset} holds no images ({', '.join(IMAGE_SUFFIXES)})")
     return [str(file) for file in files]
+
+
+def image_summary(dataset: str) -> list[str]:
+    """Short lines that count the image files that `list_images` skips in a folder. Empty if it skips none."""
+    if _benchmark(dataset) or dataset in DatasetCatalog:
+        return []
+    return skipped_image_lines([_existing(dataset)])
 
 
 def _benchmark(dataset: str, images: str = "") -> Split | None:

@@ -38,6 +38,7 @@ class LabelledSet:
     protocol: str = ""  # which images and boxes these are, for the report of a score
     unscored: tuple[str, ...] = ()  # classes that the protocol leaves out of the mean
     benchmark: str = ""  # the name, if this is one of our benchmark splits and not a namesake
+    summary: list[str] = field(default_factory=list)  # counts of what was skipped, merged, clipped or left unlabelled
 
     def match_classes(self, class_names: Sequence[str]) -> list[int | None]:
         """For each class of this set, its index in `class_names`, or None. At least one must match."""

@@ -63,7 +63,8 @@ def check_labels(name: str, labels: Labels) -> LabelledSet:
         )
     for repair, count in repairs.items():
         logger.warning("%s: %d boxes %s (for example in %s)", name, count, repair, examples[repair])
-    labelled = LabelledSet(name, class_names, records, labels.protocol)
+    summary = [f"{count} boxes {repair}" for repair, count in repairs.items()]
+    labelled = LabelledSet(name, class_names, records, labels.protocol, summary=summary)
     boxes, first = sum(labelled.box_counts()), records[0]["file_name"]
     logger.info("%s: %d boxes in %d images, such as %s", name, boxes, len(records), first)
     return labelled
