@@ -3,17 +3,18 @@
 import ctypes
 import platform
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 
 import torch
 
 from aqt.errors import InputError
+from aqt.runtime.gpu import cudnn_settings, has_usable_gpu, why_no_gpu
 
 _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
 def default_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    return "cuda" if has_usable_gpu() else "cpu"
 
 
 def checked_device(name: str) -> torch.device:
@@ -21,6 +22,8 @@ def checked_device(name: str) -> torch.device:
         device = torch.empty(0, device=name).device if not name.startswith("cuda") else torch.device(name)
     except (RuntimeError, AssertionError, ImportError):
         raise InputError(f'The device is "{name}", which PyTorch does not have here. Use "cpu" or "cuda".') from None
+    if device.type == "cuda" and (reason := why_no_gpu()):
+        raise InputError(f"The device is {name}, which PyTorch cannot use. {reason}")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"The device is {name}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
     return device
@@ -38,8 +41,12 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def autocast(device: torch.device, precision: torch.dtype) -> AbstractContextManager:
-    return nullcontext() if precision == torch.float32 else torch.autocast(device.type, dtype=precision)
+@contextmanager
+def autocast(device: torch.device, precision: torch.dtype) -> Iterator[None]:
+    """Run forward passes in `precision`. In float32, nothing is rounded to fewer bits."""
+    mixed = nullcontext() if precision == torch.float32 else torch.autocast(device.type, dtype=precision)
+    with cudnn_settings(precision) if device.type == "cuda" else nullcontext(), mixed:
+        yield
 
 
 @contextmanager

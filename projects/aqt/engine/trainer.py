@@ -27,6 +27,7 @@ from aqt.errors import InputError
 from aqt.hardware import autocast, naming_what_saves_memory
 from aqt.meta_arch import AdaptiveDetector, StepTotals
 from aqt.meta_arch.backbone import running_statistics
+from aqt.runtime.gpu import cudnn_settings
 from aqt.signals import Interrupted, noting_stop_signals
 
 logger = logging.getLogger(__name__)
@@ -197,7 +198,8 @@ class Trainer(TrainerBase):
             with self._parallel_model.no_sync() if holds_back else nullcontext():
                 with autocast(self.model.device, self.precision):
                     losses = self._parallel_model(batch, totals=totals, adapt=bool(target))
-                self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+                with cudnn_settings(self.precision):
+                    self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
             for name, loss in losses.items():
                 sums[name] += loss.detach()
             for name, adapter in self.model.adapters.items():
