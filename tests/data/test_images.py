@@ -65,3 +65,60 @@ def test_find_files_skips_junk_and_survives_a_loop_of_links(make_tree):
     root = make_tree(dict.fromkeys(names, ""))
     (root / "a" / "loop").symlink_to(root)
     assert find_files(root) == [root / "a/c.png", root / "b.JPG"]
+
+
+@pytest.mark.parametrize("suffix", [".jfif", ".gif", ".avif"])
+def test_web_formats_are_found_and_read(tmp_path, suffix):
+    Image.new("RGB", (10, 6), (200, 100, 50)).save(path := tmp_path / f"image{suffix}")
+    assert find_files(tmp_path) == [path] and image_size(path) == (10, 6)
+    assert np.abs(read_image(path).astype(int) - (200, 100, 50)).max() <= 3
+
+
+@pytest.mark.parametrize("kind", ["GIF", "AVIF"])
+def test_a_damaged_web_image_is_read_or_named(tmp_path, kind):
+    Image.fromarray(PIXELS).save(path := tmp_path / "damaged", kind)
+    whole = path.read_bytes()
+    for place in range(0, len(whole), 5):
+        for content in (whole[:place], whole[:place] + b"\x01\0\x01" + whole[place + 3 :]):
+            path.write_bytes(content)
+            try:
+                read_image(path)
+            except InputError as error:
+                assert "damaged" in str(error)
+
+
+def test_an_image_of_several_strips_is_whole(tmp_path):
+    tall = np.random.default_rng(0).integers(0, 256, (2100, 11, 3), dtype=np.uint8)
+    Image.fromarray(tall).save(tmp_path / "tall.bmp")
+    assert np.array_equal(read_image(tmp_path / "tall.bmp"), tall)
+
+
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int32])
+@pytest.mark.parametrize(("orientation", "quarter_turns"), [(3, 2), (6, -1), (8, 1)])
+def test_a_turned_grey_tiff_is_upright(tmp_path, compression, dtype, orientation, quarter_turns):
+    grey, path = PIXELS[..., 0], tmp_path / "image.tif"
+    Image.fromarray(grey.astype(dtype)).save(path, tiffinfo={0x0112: orientation}, compression=compression)
+    upright = np.rot90(grey, quarter_turns)
+    assert np.array_equal(read_image(path)[..., 0], upright) and image_size(path) == upright.shape[::-1]
+
+
+PREDICTED = '[\n{"file_name": "a.jpg", "category": "car", "score": 0.5, "bbox": [1.0, 2.0, 3.0, 4.0]}\n]\n'
+
+
+@pytest.mark.parametrize(
+    ("sign", "content", "name", "skipped"),
+    [
+        ("drawn_by_aqt.txt", "", "01_a.png", True),
+        ("predictions.json", PREDICTED, "a.jpg", True),
+        ("predictions.json", "[\n]\n", "a.jpg", True),
+        ("predictions.json", PREDICTED, "b.jpg", False),  # moved beside the only b.jpg
+        ("predictions.json", '[{"image_id": 1}]', "a.jpg", False),  # another program's
+    ],
+)
+def test_what_aqt_drew_is_no_input(make_tree, sign, content, name, skipped):
+    root = make_tree({"day/a.jpg": "", f"out/day/{name}": "", f"out/{sign}": content})
+    picture = root / "out/day" / name
+    assert find_files(root) == ([root / "day/a.jpg"] if skipped else [root / "day/a.jpg", picture])
+    assert find_files(root, [".json", ".txt"]) == ([] if skipped else [root / "out" / sign])
+    assert find_files(root / "out") == [picture]

@@ -11,7 +11,10 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from aqt.data import limits
+from aqt.data.bit_depth import to_8_bits
 from aqt.data.cores import usable_cores
+from aqt.data.deep_images import deep_values, is_white_zero
+from aqt.data.drawn_folders import MARKER, without_drawn_copies
 from aqt.errors import InputError
 
 IMAGE_SUFFIXES = (
@@ -25,6 +28,12 @@ UNREADABLE_IMAGE_SUFFIXES = (
 )
 # Pillow picks a decoder by content, and some of the others start external programs.
 _DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "GIF", "PPM")
+# What Pillow raises for a damaged file. Its AVIF decoder raises RuntimeError.
+DECODING_ERRORS = (
+    *(OSError, ValueError, SyntaxError, EOFError, RuntimeError, OverflowError),
+    *(struct.error, Image.DecompressionBombError),
+)
+_ROWS_AT_ONCE = 1024
 _JUNK_PREFIXES = (".", "__MACOSX", "@eaDir")
 _EXIF_TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -38,7 +47,10 @@ _EXIF_TURNS = {
 
 
 def read_image(path: str | Path) -> np.ndarray:
-    """Decode a file to uint8 RGB [H, W, 3], turned as its EXIF tag says. Transparency is ignored."""
+    """Decode a file to uint8 RGB [H, W, 3], turned as its EXIF tag says.
+
+    More than 8 bits are scaled by `to_8_bits`. Transparency is ignored, and so are frames after the first.
+    """
     with opened_image(path) as image:
         return upright_rgb(image)
 
@@ -47,7 +59,7 @@ def upright_rgb(image: Image.Image) -> np.ndarray:
     """What `read_image` does, for an image that is open already."""
     turn = _EXIF_TURNS.get(_orientation(image))
     rgb = _to_rgb(image)
-    return np.array(rgb if turn is None else rgb.transpose(turn))
+    return _to_array(rgb if turn is None else rgb.transpose(turn))
 
 
 def image_size(path: str | Path) -> tuple[int, int]:
@@ -76,16 +88,21 @@ def check_images(files: Sequence[str]) -> None:
 
 
 def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """Files below `folder` with one of these lower-case suffixes, sorted. Hidden ones are left out."""
+    """Files below `folder` with one of these lower-case suffixes, sorted.
+
+    Hidden files are left out, and so are the subfolders that `aqt predict` and `aqt visualize` wrote.
+    """
     found, visited = [], set()
     for parent, folders, names in os.walk(folder, onerror=_refuse_unreadable, followlinks=True):
         real_parent = os.path.realpath(parent)
-        if real_parent in visited:  # a loop of links
+        is_drawn = MARKER in names and Path(parent) != Path(folder)
+        if is_drawn or real_parent in visited:  # Links can form a loop.
             folders.clear()
             continue
         visited.add(real_parent)
         folders[:] = sorted(name for name in folders if not name.startswith(_JUNK_PREFIXES))
         found += [Path(parent, name) for name in names if not name.startswith(_JUNK_PREFIXES)]
+    found = without_drawn_copies(found, Path(folder), IMAGE_SUFFIXES)
     return sorted(path for path in found if path.suffix.lower() in suffixes)
 
 
@@ -105,7 +122,7 @@ def opened_image(path: str | Path) -> Iterator[Image.Image]:
         raise InputError(f"{path}: not an image of a known format ({', '.join(_DECODERS)})") from None
     except MemoryError:
         raise InputError(f"{path}: there is not enough memory to decode the image") from None
-    except (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError) as error:
+    except DECODING_ERRORS as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot read the image: {reason}") from None
 
@@ -130,8 +147,19 @@ def _orientation(image: Image.Image) -> int:
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         raise ValueError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
-    if image.mode.startswith("I"):  # `convert` would clip 16-bit grey to white
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    values = deep_values(image)
+    if values is not None:
+        pixels = to_8_bits(values)
+        image = Image.fromarray(255 - pixels if is_white_zero(image) else pixels)
     elif image.mode == "P":  # straight to RGB, a palette with transparency draws a warning
         image = image.convert("RGBA")
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _to_array(rgb: Image.Image) -> np.ndarray:
+    """`np.array`, in strips. On a whole image it would hold two more copies for a moment."""
+    pixels = np.empty((rgb.height, rgb.width, 3), np.uint8)
+    for top in range(0, rgb.height, _ROWS_AT_ONCE):
+        bottom = min(top + _ROWS_AT_ONCE, rgb.height)
+        pixels[top:bottom] = rgb.crop((0, top, rgb.width, bottom))
+    return pixels
