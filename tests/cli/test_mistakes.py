@@ -1,5 +1,6 @@
 """Each mistake ends before training, with status 1 and a short message on standard error."""
 
+import errno
 import json
 import os
 import socket
@@ -9,7 +10,7 @@ import sys
 import pytest
 import torch
 
-from aqt.cli import main
+from aqt.cli import COMMANDS, main
 from tests import tiny
 from tests.conftest import REPOSITORY
 
@@ -85,6 +86,44 @@ def test_in_settings_and_files(scenes, files, tmp_path, monkeypatch, settings, c
 )
 def test_in_a_recipe(files, recipe, cause):
     assert f"Did you mean {cause}" in message_of(["train", "--config-file", files / recipe])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("train --config-file a.yaml --config-file b.yaml", "--config-file is given twice, as a.yaml and as b.yaml"),
+        (
+            "train --config-file a.yaml DATASETS.TRAIN a DATASETS.TRAIN b",
+            "DATASETS.TRAIN is given twice, as a and as b",
+        ),
+        ("train --config-file a.py train.seed=1 train.seed=2", "train.seed is given twice"),
+        ("predict --weights w --images a --output o --images b", "--images is given twice"),
+        ("evaluate --weights w --data a --data b", "--data is given twice"),
+        ("visualize features --weights w --source a --source b --target t --output o", "--source is given twice"),
+        ("visualize attention --weights a --weights b --images i --output o", "--weights is given twice"),
+        ("demo --seed 0 --seed 1", "--seed is given twice"),
+        ("demo OUTPUT_DIR elsewhere", "with --output"),
+    ],
+)
+def test_no_value_is_dropped_for_a_later_one(arguments, cause):
+    assert cause in message_of(arguments.split())
+
+
+def test_an_option_that_takes_several_values_pools_them(monkeypatch):
+    given = []
+    monkeypatch.setattr("aqt.cli.visualize.run", lambda arguments: given.extend(arguments.weights))
+    main(["visualize", "detections", "--weights", "a", "b", "--output", "o", "--weights", "c", "--output", "o"])
+    assert given == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_permission_error_is_one_message(monkeypatch, name):
+    def denied(_):
+        raise PermissionError(errno.EACCES, "Permission denied", "/private/file")
+
+    monkeypatch.setattr(COMMANDS[name], "add_arguments", lambda _: None)
+    monkeypatch.setattr(COMMANDS[name], "run", denied)
+    assert message_of([name]) == "aqt: cannot access /private/file: Permission denied"
 
 
 def test_a_batch_that_the_processes_cannot_share(scenes, tmp_path):

@@ -8,6 +8,7 @@ import argparse
 from collections.abc import Sequence
 
 from . import adapt, convert, demo, evaluate, export, install_detectron2, predict, report, train, visualize
+from .arguments import Parser, check_overrides
 from .reporting import reporting_mistakes
 
 COMMANDS = {
@@ -25,13 +26,15 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="aqt", description="Domain adaptive object detection.")
+    """Run the command in `argv`, or on the command line. A mistake ends the process with one message."""
+    parser = Parser(prog="aqt", description="Domain adaptive object detection.")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
     arguments = parser.parse_args(argv)
+    check_overrides(getattr(arguments, "opts", []))
     reporting_mistakes(lambda: _run(arguments))
 
 

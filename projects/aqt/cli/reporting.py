@@ -8,6 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Not allowed, or a path that can lead nowhere.
+_NO_ACCESS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
 def reporting_mistakes(function: Callable[[], Any]) -> None:
@@ -21,8 +23,8 @@ def reporting_mistakes(function: Callable[[], Any]) -> None:
 
 
 def _report_thread(failure: threading.ExceptHookArgs) -> None:
-    # TensorBoard's thread hands its error to the main one, which reports a full disk.
-    if getattr(failure.exc_value, "errno", None) not in _NO_ROOM:
+    # TensorBoard's thread hands its error to the main one, which reports it.
+    if getattr(failure.exc_value, "errno", None) not in (*_NO_ROOM, *_NO_ACCESS):
         threading.__excepthook__(failure)
 
 
@@ -34,6 +36,8 @@ def _reporting_errors(function: Callable[[], Any]) -> None:
     except InputError as error:
         sys.exit(f"aqt: {error}")
     except OSError as error:
-        if error.errno not in _NO_ROOM:
-            raise
-        sys.exit(f"aqt: cannot write {error.filename or 'the output'}: {error.strerror}")
+        if error.errno in _NO_ROOM:
+            sys.exit(f"aqt: cannot write {error.filename or 'the output'}: {error.strerror}")
+        if error.errno in _NO_ACCESS or isinstance(error, PermissionError):
+            sys.exit(f"aqt: cannot access {error.filename or 'a file'}: {error.strerror or error}")
+        raise
