@@ -1,6 +1,7 @@
 """Where the log of a run or a command goes."""
 
 import logging
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from detectron2.utils import comm
 
+from aqt.data.atomic import replacing
 from aqt.destinations import writing_into
 
 
@@ -25,7 +27,7 @@ def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
         handlers[-1].addFilter(logging.Filter("aqt.data.loaders"))
     if comm.is_main_process() and folder:
         with writing_into(folder):
-            handlers.append(_LogFile(folder / "log.txt", encoding="utf-8"))
+            handlers.append(_open_log(folder / "log.txt"))
     loggers = {each: each.level for each in map(logging.getLogger, ("aqt", "detectron2", "fvcore"))}
     for handler in handlers:
         handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%m/%d %H:%M:%S"))
@@ -40,6 +42,13 @@ def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
             each.handlers = [handler for handler in each.handlers if handler not in handlers]
         for handler in handlers:
             handler.close()
+
+
+def _open_log(path: Path) -> logging.Handler:
+    if path.is_file() and path.stat().st_nlink > 1:  # After `cp -al`, appending would change the original's log too.
+        with path.open("rb") as shared, replacing(path) as own:
+            shutil.copyfileobj(shared, own)
+    return _LogFile(path, encoding="utf-8")
 
 
 class _LogFile(logging.FileHandler):

@@ -1,17 +1,18 @@
+import json
 import shutil
 
 import pytest
 import torch
+from PIL import Image
 
 import aqt
 from aqt.cli import main
 from aqt.engine import run_training
-from aqt.planning import choices
+from aqt.planning import Plan, choices, run_plan
 from aqt.planning.survey import Survey
 from tests import tiny
 
-QUICK = ["--device", "cpu", "--steps", "2", "INPUT.MIN_SIZE_TRAIN", "48"]
-QUICK += ["SOLVER.AMP.ENABLED", "False", "SOLVER.BURN_IN", "0"]
+QUICK = ["--device", "cpu", "--steps", "2", "INPUT.MIN_SIZE_TRAIN", "48", "SOLVER.AMP.ENABLED", "False"]
 
 
 def adapt(scenes, output, *more):
@@ -24,7 +25,7 @@ def test_from_files_to_a_model_a_baseline_a_report_and_a_config_that_reruns(
 ):
     run, more = tmp_path / "run", ["--weights", trained / "model_final.pth", "--baseline"]
     monkeypatch.chdir(scenes)
-    adapt(scenes, run, *more, "--val", "fog.json", "--val-images", "fog", *QUICK)
+    adapt(scenes, run, *more, "--val", "fog.json", "--val-images", "fog", *QUICK, "SOLVER.BURN_IN", "0")
     printed = capsys.readouterr().out
     for part in ("6 images", "small/plus.yaml", "2 steps", "minute", "AP50, source only", "AP50, adapted"):
         assert part in printed
@@ -40,7 +41,7 @@ def test_from_files_to_a_model_a_baseline_a_report_and_a_config_that_reruns(
 
 
 def test_a_detr_adapts_from_yolo_labels_and_resumes_its_own_plan(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr("aqt.report.write_report", lambda *_: "")
+    monkeypatch.setattr("aqt.planning.running.write_report", lambda *_: "")
     run_training(tiny.run_config(scenes, tmp_path / "detr", tiny.VARIANTS["detr"] | {"SOLVER.MAX_ITER": 1}))
     shutil.copytree(scenes / "clear", tmp_path / "yolo/images/train")
     (tmp_path / "yolo/labels/train").mkdir(parents=True)
@@ -60,7 +61,7 @@ def test_a_detr_adapts_from_yolo_labels_and_resumes_its_own_plan(scenes, tmp_pat
 
 
 def test_a_dry_run_downloads_and_writes_nothing(scenes, tmp_path, capsys, monkeypatch):
-    monkeypatch.delattr("aqt.checkpoint.location._download")
+    monkeypatch.delattr("aqt.checkpoint.hub.fetch")
     adapt(scenes, tmp_path / "run", "--dry-run", *QUICK)
     assert "detr/plus.yaml, from facebook/detr-resnet-50" in capsys.readouterr().out
     assert not (tmp_path / "run").exists()
@@ -89,6 +90,10 @@ def test_every_broken_image_is_named_before_training(scenes, tmp_path):
         (["--steps", "0"], "1 or more"),
         (["--device", "cuda:99"], "GPUs"),
         (["--val-images", "."], "needs --val"),
+        (["--source-images", "."], "no --source of its own"),
+        (["--val", "a.json", "--val", "b.json"], "--val is given twice, as a.json and as b.json"),
+        (["--steps", "5", "SOLVER.MAX_ITER", "6"], "MAX_ITER is given twice"),
+        (["--dry-run", "--steps", "5", "SOLVER.BURN_IN", "5"], "alignment and the teacher would never start"),
         (["--model", "detr", "MODEL.WEIGHTS", ""], "whole detector"),
         (["--weights", "missing.pth"], "no weights file"),
     ],
@@ -102,6 +107,183 @@ def test_a_folder_with_other_files_is_left_alone(scenes, tmp_path):
     (tmp_path / "config.yaml").write_text("mine")
     with pytest.raises(SystemExit, match="not an empty folder"):
         adapt(scenes, tmp_path, "--resume", *QUICK)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr("aqt.planning.running.write_report", lambda *_: "")
+
+
+@pytest.fixture
+def no_timing(monkeypatch):
+    monkeypatch.setattr("aqt.planning.planner.estimate_seconds", lambda configs, *_: [1] * len(configs))
+
+
+@pytest.fixture
+def start(trained, no_report, no_timing):
+    """The options of a quick run."""
+    return ["--weights", trained / "model_final.pth", *QUICK]
+
+
+def write_yolo(folder, images):
+    """One image of trucks and cars, which the layout shows."""
+    (folder / "images/train").mkdir(parents=True)
+    (folder / "labels/train").mkdir(parents=True)
+    shutil.copy(images / "0001.png", folder / "images/train")
+    (folder / "labels/train/0001.txt").write_text("0 0.5 0.5 0.2 0.2\n1 0.2 0.2 0.1 0.1")
+    (folder / "data.yaml").write_text("train: images/train\nnames: [truck, Car]")
+    return folder
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "log.txt"}
+
+
+def test_repeated_sources_and_targets_are_pooled(scenes, tmp_path, capsys, no_report, no_timing):
+    yolo = write_yolo(tmp_path / "yolo", scenes / "fog")
+    more = ["--source", yolo, "--target", scenes / "clear", "--target", scenes / "fog", "--model", "small"]
+    adapt(scenes, tmp_path / "run", *more, *QUICK, "MODEL.WEIGHTS", "")
+    boxes = len(json.loads((scenes / "clear.json").read_text())["annotations"]) + 2
+    printed, datasets = capsys.readouterr().out, aqt.get_config(tmp_path / "run/config.yaml").DATASETS
+    assert f"7 images, {boxes} boxes of car, person, truck" in printed and "target      11 images" in printed
+    assert f"source {yolo}: it has no class person" in printed
+    assert ((f"{scenes}/clear.json", str(yolo)), (f"{scenes}/clear", "")) == (datasets.TRAIN, datasets.TRAIN_IMAGES)
+    assert (f"{scenes}/fog", f"{scenes}/clear") == datasets.TARGET
+    assert tiny.saved(tmp_path / "run")["class_names"] == ["car", "person", "truck"]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--source A --source-images a --source B --source-images b", [("A", "a"), ("B", "b")]),
+        ("--source A --source B --source-images a --source-images b", [("A", "a"), ("B", "b")]),
+        ("--source A --source B --source-images b --source C", [("A", ""), ("B", "b"), ("C", "")]),
+        ("--source-images a --source A", [("A", "a")]),
+    ],
+)
+def test_each_image_folder_goes_to_its_source(monkeypatch, options, expected):
+    def stop(data, *_, **__):
+        raise SystemExit(data.sources)
+
+    monkeypatch.setattr("aqt.planning.make_plan", stop)
+    with pytest.raises(SystemExit) as stopped:
+        main(["adapt", *options.split(), "--target", "t", "--output", "o"])
+    assert stopped.value.code == expected
+
+
+def test_a_saved_config_adapts_when_it_is_shortened_or_lengthened(scenes, tmp_path, start):
+    adapt(scenes, tmp_path / "run", *start[:4], "--steps", 10, *start[6:])
+    assert tiny.learned(tmp_path / "run")["teaching"]["steps"] == 3
+    train = ["train", "--config-file", f"{tmp_path}/run/config.yaml"]
+    main([*train, "MODEL.DEVICE", "cpu", "SOLVER.MAX_ITER", "3", "OUTPUT_DIR", f"{tmp_path}/short"])
+    assert tiny.learned(tmp_path / "short")["teaching"]["steps"] == 1
+    assert "loss_space" in tiny.logged_losses(tmp_path / "short")
+    main([*train, "--resume", "MODEL.DEVICE", "cpu", "SOLVER.MAX_ITER", "16"])
+    assert tiny.learned(tmp_path / "run")["teaching"]["steps"] == 9
+
+
+def test_a_refused_resume_changes_nothing(scenes, tmp_path, start):
+    data, run = shutil.copytree(scenes, tmp_path / "data"), tmp_path / "run"
+    other = shutil.copytree(data / "fog", tmp_path / "other")
+    adapt(data, run, *start)
+    before = files_in(run)
+    source = ["--source", data / "clear.json", "--source-images", data / "clear", "--output", run, "--resume"]
+    for more, message in (
+        (["--target", other], "finished, and was trained with DATASETS.TARGET"),
+        (["--target", data / "fog", "--target", other], "finished, and was trained with 6 source images"),
+        (["--target", data / "fog", "SOLVER.BASE_LR", 1], "finished, and was trained with SOLVER.BASE_LR"),
+        (["--target", data / "fog", "--steps", 1], "past SOLVER.MAX_ITER"),
+        (["--target", data / "fog", "--steps", 4, "MODEL.WEIGHTS", ""], "cannot change on --resume"),
+    ):
+        with pytest.raises(SystemExit, match=message):
+            main([str(item) for item in ("adapt", "--device", "cpu", *source, *more)])
+        assert files_in(run) == before
+    adapt(shutil.move(data, tmp_path / "moved"), run, "--resume", "--device", "cpu")
+    assert (f"{tmp_path}/moved/fog",) == aqt.get_config(run / "config.yaml").DATASETS.TARGET
+
+
+def test_a_plan_goes_on_from_its_first_stage_that_is_not_done(scenes, tmp_path, start, monkeypatch):
+    run, val, trained = tmp_path / "run", ["--val", scenes / "fog.json", "--val-images", scenes / "fog"], []
+
+    def training(cfg, **options):
+        trained.append(cfg.OUTPUT_DIR)
+        if len(trained) == 2:
+            raise KeyboardInterrupt
+        run_training(cfg, **options)
+
+    monkeypatch.setattr("aqt.planning.running.run_training", training)
+    with pytest.raises(SystemExit):
+        adapt(scenes, run, "--baseline", *val, *start)
+    stages = json.loads((run / "plan.json").read_text())["stages"]
+    assert [(each["name"], each["done"]) for each in stages] == [
+        ("train", True),
+        ("baseline", False),
+        ("report", False),
+    ]
+    (run / "plan.txt").write_text("my notes")
+    adapt(scenes, run, *val, "--resume", "--device", "cpu")
+    assert trained == [str(run), str(run / "baseline"), str(run / "baseline")]
+
+    plan = Plan.load(run)
+    assert all(stage.done for stage in plan.stages) and plan.survey.size == (128, 224)
+    expected = json.loads((run / "baseline/results.json").read_text())["bbox"]["AP50"]
+    assert run_plan(plan).ap50["baseline"] == expected and len(trained) == 3
+
+
+def test_a_run_that_an_older_release_saved_resumes(scenes, tmp_path, start):
+    """Such a run has no plan.json, its burn-in is a step, and its checkpoint does not say when that ended."""
+    run, options = tmp_path / "run", [*start, "SOLVER.BURN_IN", "0.5"]
+    adapt(scenes, run, *options)
+    (run / "plan.json").unlink()
+    (run / "config.yaml").write_text((run / "config.yaml").read_text().replace("BURN_IN: 0.5", "BURN_IN: 1.0"))
+    torch.save({key: value for key, value in tiny.saved(run).items() if key != "starts"}, run / "model_final.pth")
+    with pytest.raises(SystemExit, match=r"is small/plus\.yaml, so --model"):
+        adapt(scenes, run, "--resume", "--model", "detr")
+    adapt(scenes, run, "--resume", *options)
+    adapt(scenes, run, "--resume", "--device", "cpu", "--steps", 4)
+    assert tiny.learned(run)["teaching"]["steps"] == 3 and Plan.load(run).recipe == "small/plus.yaml"
+
+
+def test_a_baseline_folder_that_is_a_link_is_refused(scenes, trained, tmp_path, start):
+    (tmp_path / ".lock").touch()
+    (tmp_path / "baseline").symlink_to(trained)
+    with pytest.raises(SystemExit, match="baseline is a symbolic link"):
+        adapt(scenes, tmp_path, "--baseline", "--resume", *start)
+
+
+def test_validation_images_that_are_source_images_are_refused(scenes, tmp_path):
+    copy = shutil.copytree(scenes, tmp_path / "copy")
+    with pytest.raises(SystemExit, match="6 of the 6 validation images are also labelled training images"):
+        adapt(scenes, tmp_path / "run", "--val", copy / "clear.json", "--val-images", copy / "clear", "--dry-run")
+
+
+def test_a_source_without_boxes_is_refused(scenes, tmp_path):
+    copy = shutil.copytree(scenes, tmp_path / "copy")
+    labels = json.loads((copy / "clear.json").read_text())
+    labels["annotations"] = [box | {"iscrowd": 1} for box in labels["annotations"]]
+    (copy / "clear.json").write_text(json.dumps(labels))
+    with pytest.raises(SystemExit, match=r"clear\.json has no boxes"):
+        adapt(copy, tmp_path / "run", "--dry-run")
+
+
+def test_the_plan_counts_what_was_clipped_or_skipped(scenes, tmp_path, start):
+    copy = shutil.copytree(scenes, tmp_path / "copy")
+    labels = json.loads((copy / "clear.json").read_text())
+    labels["annotations"][0]["bbox"] = [200, 100, 40, 40]
+    (copy / "clear.json").write_text(json.dumps(labels))
+    Image.new("RGB", (8, 8)).save(copy / "fog/photo.tga")
+    adapt(copy, tmp_path / "run", *start)
+    notes = (tmp_path / "run/plan.txt").read_text().split("Notes on the data:")[1].splitlines()
+    assert any(f"source {copy}/clear.json: 1 box" in line and "clipped" in line for line in notes)
+    assert any(f"target {copy}/fog: 1 " in line and "TGA" in line for line in notes)
+
+
+@pytest.mark.parametrize("device", [[], ["--device", "cpu"], ["MODEL.DEVICE", "cpu"]])
+def test_the_plan_says_why_it_leaves_a_gpu_unused(scenes, tmp_path, capsys, monkeypatch, no_timing, device):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("aqt.planning.planner.why_no_gpu", lambda: "The driver is too old.")
+    adapt(scenes, tmp_path / "run", "--dry-run", *device)
+    assert ("This runs on the CPU. The driver is too old." in capsys.readouterr().out) == (not device)
 
 
 def survey(size, small_box, images=1000, crowded=20):

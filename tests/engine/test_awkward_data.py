@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import aqt
 from aqt.engine import run_training
@@ -24,10 +24,12 @@ CASES = {
 
 def write_set(folder, sizes, boxes, categories=(90,), **_):
     (folder / "images").mkdir(parents=True)
+    (folder / "inverted").mkdir()  # to test on
     random, images, annotations = np.random.default_rng(0), [], []
     for index, ((width, height), count) in enumerate(zip(sizes, boxes, strict=True)):
         pixels = Image.fromarray(random.integers(256, size=(8, 8, 3), dtype=np.uint8))
-        pixels.resize((width, height), Image.Resampling.NEAREST).save(folder / "images" / f"{index}.jpg")
+        for name, look in {"images": pixels, "inverted": ImageOps.invert(pixels)}.items():
+            look.resize((width, height), Image.Resampling.NEAREST).save(folder / name / f"{index}.jpg")
         images.append({"id": index, "file_name": f"{index}.jpg", "width": width, "height": height})
         for box in random.uniform(0.2, 0.5, (count, 4)) * [width, height, width, height]:
             annotations.append({"id": len(annotations), "image_id": index, "category_id": 90, "bbox": box.tolist()})
@@ -36,9 +38,8 @@ def write_set(folder, sizes, boxes, categories=(90,), **_):
         json.dumps(labels | {"categories": [{"id": n, "name": f"c{n}"} for n in categories]})
     )
     labels = dict.fromkeys(("DATASETS.TRAIN", "DATASETS.TEST"), folder / "labels.json")
-    return labels | dict.fromkeys(
-        ("DATASETS.TRAIN_IMAGES", "DATASETS.TEST_IMAGES", "DATASETS.TARGET"), folder / "images"
-    )
+    images = dict.fromkeys(("DATASETS.TRAIN_IMAGES", "DATASETS.TARGET"), folder / "images")
+    return labels | images | {"DATASETS.TEST_IMAGES": folder / "inverted"}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Kills, signals, full disks and rival runs."""
 
+import os
 import random
 import resource
 import shutil
@@ -14,7 +15,8 @@ import pytest
 import torch
 
 import aqt
-from aqt.engine import Trainer, run_training
+from aqt.config import to_lazy
+from aqt.engine import Trainer, run_evaluation, run_training
 from aqt.engine.saving import newest_checkpoint, numbered_checkpoints
 from tests import tiny
 from tests.conftest import REPOSITORY
@@ -76,6 +78,7 @@ def limit_file_size(size):
 @pytest.mark.parametrize("room", [300, 100_000])
 def test_a_full_disk_leaves_the_last_checkpoint(scenes, tmp_path, room):
     folder, settings = tmp_path / "run", {"SOLVER.CHECKPOINT_PERIOD": 1, "SOLVER.CHECKPOINTS_TO_KEEP": 1}
+    settings["SOLVER.BURN_IN"] = 1
     assert train(scenes, folder, settings | {"SOLVER.MAX_ITER": 2}).result()[0] == 0
     status, message = train(scenes, folder, settings | {"SOLVER.MAX_ITER": 4}, partial(limit_file_size, room)).result()
     assert status == 1 and "cannot write" in message and "Traceback" not in message
@@ -177,10 +180,35 @@ def test_a_step_that_is_not_finite_reaches_neither_student_nor_teacher(short_run
     assert after["skipped_steps"] == tiny.logged(folder, "skipped_steps")[-1] == 2
 
 
+@pytest.mark.parametrize("name", [".lock", "log.txt", "metrics.json", "test0_fog"])
+@pytest.mark.parametrize("run", [run_training, run_evaluation])
+def test_a_link_that_would_be_written_through_is_refused(scenes, tmp_path, name, run):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "mine").write_text("mine")
+    (tmp_path / "run" / name).symlink_to(tmp_path / "mine")
+    with pytest.raises(aqt.InputError, match=f"{name} is a symbolic link"):
+        run(tiny.run_config(scenes, tmp_path / "run"))
+    assert (tmp_path / "mine").read_text() == "mine"
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.parametrize("kind", [lambda cfg: cfg, to_lazy], ids=["yaml", "lazy"])
+def test_no_other_link_is_written_through(scenes, tmp_path, link, kind):
+    folder, mine = tmp_path / "run", tmp_path / "mine"
+    folder.mkdir()
+    mine.write_text("mine")
+    names = ["config.yaml", "lazy_config.yaml", "results.json", "precision_recall.json", "last_checkpoint"]
+    names += [f".config.yaml.{os.getpid()}.partial", *[".lock", "log.txt", "metrics.json"] * (link is os.link)]
+    for name in names:
+        link(mine, folder / name)
+    run_training(kind(tiny.run_config(scenes, folder, {"SOLVER.MAX_ITER": 1})))
+    assert mine.read_text() == "mine" and "AP50" in (folder / "results.json").read_text()
+
+
 def test_running_out_of_memory_names_the_setting(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(Trainer, "accumulate_gradients", lambda *_: torch.empty(2**50))
     with pytest.raises(aqt.InputError, match=r"Out of memory. Lower SOLVER\.IMS_PER_PASS"):
-        run_training(tiny.run_config(scenes, tmp_path, LIGHT))
+        run_training(tiny.run_config(scenes, tmp_path, LIGHT | {"SOLVER.MAX_ITER": 4}))
 
 
 @pytest.mark.slow

@@ -1,15 +1,19 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import aqt
 from aqt.config import to_lazy
 from aqt.data.catalog import load_labelled
+from aqt.demo.scenes import write_scenes
 from aqt.engine import run_evaluation, run_training
+from aqt.engine.data_checks import check_held_out
 from tests import tiny
 
 RANDOM = {"MODEL.DETECTOR.DROPOUT": 0.1, "INPUT.CROP.ENABLED": True, "INPUT.CROP.SIZE": [200, 300]}
@@ -70,6 +74,9 @@ def test_evaluation_alone_repeats_the_scores_without_training_data(finished, sce
     (tmp_path / "results.json").write_text("earlier")
     assert run_evaluation(tiny.run_config(scenes, tmp_path, settings)) == finished[1]
     assert (tmp_path / "results.previous.json").read_text() == "earlier"
+    scores = (tmp_path / "results.json").read_text()
+    run_evaluation(tiny.run_config(scenes, tmp_path, settings))
+    assert [(tmp_path / f"results.previous{n}.json").read_text() for n in ("", 2)] == ["earlier", scores]
 
 
 def test_evaluation_leaves_a_run_s_own_scores_alone(finished, scenes):
@@ -98,8 +105,9 @@ def test_a_truncated_test_image_is_found_before_training(scenes, tmp_path):
 
 
 def test_each_test_set_gets_its_own_results(scenes, tmp_path):
-    sets = {"DATASETS.TEST": [scenes / "fog.json", scenes / "clear.json"]}
-    sets["DATASETS.TEST_IMAGES"] = [scenes / "fog", scenes / "clear"]
+    write_scenes(tmp_path / "data/clear", 2, np.random.default_rng(1), foggy=False, labelled=True)
+    sets = {"DATASETS.TEST": [scenes / "fog.json", tmp_path / "data/clear.json"]}
+    sets["DATASETS.TEST_IMAGES"] = [scenes / "fog", tmp_path / "data/clear"]
     results = run_training(tiny.run_config(scenes, tmp_path, sets | {"SOLVER.MAX_ITER": 1}))
     assert list(results) == ["test0_fog", "test1_clear"]
     assert all((tmp_path / name / "results.json").is_file() for name in results)
@@ -138,9 +146,82 @@ def test_target_labels_change_no_loss(scenes, tmp_path):
 
 def test_source_only_and_aqt_share_their_burn_in(scenes, tmp_path):
     run_training(tiny.run_config(scenes, tmp_path / "source_only", tiny.only()))
-    run_training(tiny.run_config(scenes, tmp_path / "aqt", {"SOLVER.BURN_IN": 3}))
-    adapted = tiny.saved(tmp_path / "aqt")["model"]
+    settings = {"SOLVER.BURN_IN": 3, "SOLVER.MAX_ITER": 4, "SOLVER.CHECKPOINT_PERIOD": 3}
+    run_training(tiny.run_config(scenes, tmp_path / "aqt", settings))
+    adapted = tiny.saved(tmp_path / "aqt", "model_0000002.pth")["model"]
     assert all(value.equal(adapted[key]) for key, value in tiny.saved(tmp_path / "source_only")["model"].items())
+
+
+def test_a_burn_in_that_holds_nothing_back_may_cover_the_run(scenes, tmp_path):
+    run_training(tiny.run_config(scenes, tmp_path, tiny.only() | {"SOLVER.BURN_IN": 9, "INPUT.STRONG.START": 9}))
+    assert tiny.saved(tmp_path)["iteration"] == 2
+
+
+def test_a_share_that_has_passed_stays_at_its_step_in_a_longer_run(scenes, tmp_path):
+    shares = {"SOLVER.BURN_IN": 0.5, "INPUT.STRONG.START": 0.5, "INPUT.STRONG.COLOUR": 1, "SOLVER.STEPS": []}
+    for steps in (2, 4, 8):
+        run_training(tiny.run_config(scenes, tmp_path / "longer", shares | {"SOLVER.MAX_ITER": steps}), resume=True)
+    as_steps = {"SOLVER.BURN_IN": 1, "INPUT.STRONG.START": 1, "SOLVER.MAX_ITER": 8}
+    run_training(tiny.run_config(scenes, tmp_path / "whole", shares | as_steps))
+    assert_same_weights(tmp_path / "longer", tmp_path / "whole")
+
+
+def test_a_run_cannot_be_ended_within_its_burn_in(finished, scenes, tmp_path):
+    shutil.copy(finished[0] / "model_0000001.pth", tmp_path)
+    shorter = RESUMABLE | {"SOLVER.MAX_ITER": 2, "SOLVER.BURN_IN": 0.5}
+    with pytest.raises(aqt.InputError, match="would never start"):
+        run_training(tiny.run_config(scenes, tmp_path, shorter), resume=True)
+
+
+@pytest.mark.parametrize("kind", [lambda cfg: cfg, to_lazy], ids=["yaml", "lazy"])
+def test_a_finished_run_keeps_its_settings_and_its_scores(scenes, tmp_path, kind):
+    def resume(settings):
+        run_training(kind(tiny.run_config(scenes, tmp_path / "run", {"SOLVER.MAX_ITER": 1} | settings)), resume=True)
+
+    resume({})
+    for settings in ({"DATASETS.TARGET": scenes / "clear"}, {"SOLVER.BASE_LR": 1}, tiny.only("space")):
+        with pytest.raises(aqt.InputError, match="is finished, and was trained with"):
+            resume(settings)
+    scores = (tmp_path / "run/results.json").read_text()
+    labels = shutil.copy(scenes / "fog.json", tmp_path / "other.json")
+    resume({"DATASETS.TEST": labels, "DATASETS.TARGET": scenes / "clear/../fog"})
+    assert (tmp_path / "run/results.previous.json").read_text() == scores
+    assert "other.json" in (tmp_path / "run/results.json").read_text()
+
+
+def test_training_labels_without_boxes_are_refused(scenes, tmp_path):
+    labels = json.loads((scenes / "clear.json").read_text())
+    labels["annotations"] = [box | {"iscrowd": 1} for box in labels["annotations"]]
+    (tmp_path / "crowds.json").write_text(json.dumps(labels))
+    with pytest.raises(aqt.InputError, match="no boxes to learn from"):
+        run_training(tiny.run_config(scenes, tmp_path, {"DATASETS.TRAIN": tmp_path / "crowds.json"}))
+
+
+def test_a_test_image_that_is_a_training_image_is_refused(scenes, tmp_path):
+    images = shutil.copytree(scenes / "fog", tmp_path / "fog")
+    shutil.copy(scenes / "clear/0004.png", images / "0002.png")
+    with pytest.raises(aqt.InputError, match=r"1 of the 5 .*fog/0002\.png is the training image .*clear/0004\.png"):
+        run_training(tiny.run_config(scenes, tmp_path / "run", {"DATASETS.TEST_IMAGES": images}))
+
+
+def test_a_copy_in_another_format_is_a_training_image_but_a_foggy_one_is_not(scenes, tmp_path):
+    training = load_labelled(str(scenes / "clear.json"), str(scenes / "clear")).records
+    image = Image.open(training[2]["file_name"])
+    image.save(tmp_path / "copy.bmp")
+    image.point(lambda value: value // 2 + 100).save(tmp_path / "foggy.png")
+    check_held_out([training[2] | {"file_name": str(tmp_path / "foggy.png")}], training, "")
+    with pytest.raises(aqt.InputError, match=r"copy\.bmp is the training image .*0003\.png"):
+        check_held_out([training[2] | {"file_name": str(tmp_path / "copy.bmp")}], training, "")
+
+
+def test_images_that_differ_are_told_apart_without_reading_them_whole(tmp_path, monkeypatch):
+    random, records = np.random.default_rng(0), []
+    for number in range(20):
+        Image.fromarray(random.integers(256, size=(8, 8), dtype=np.uint8)).save(tmp_path / f"{number}.tif")
+        records.append({"file_name": str(tmp_path / f"{number}.tif"), "annotations": []})
+    monkeypatch.delattr("hashlib.file_digest")
+    monkeypatch.delattr("aqt.engine.data_checks.read_image")
+    check_held_out(records[:10], records[10:], "")
 
 
 def test_the_rate_drops_on_schedule(scenes, tmp_path):
@@ -172,6 +253,9 @@ def test_the_rate_drops_on_schedule(scenes, tmp_path):
         (RANDOM | {"INPUT.CROP.TYPE": "relative"}, "at most 1"),
         (RANDOM | {"INPUT.CROP.TYPE": "absolute_range", "INPUT.CROP.SIZE": [300, 200]}, "smaller first"),
         ({"SOLVER.STEPS": 1.0}, "no drop"),
+        ({"SOLVER.BURN_IN": 3}, "BURN_IN .* is 3, so alignment would never start"),
+        (tiny.PLUS | tiny.only() | {"SOLVER.BURN_IN": 0.9}, "is 0.9, so the teacher would never start"),
+        ({"INPUT.STRONG.COLOUR": 0.5, "INPUT.STRONG.START": 7}, "START .* is 7, so the strong views would never"),
         ({"SOLVER.MOMENTUM": 0.5}, "does not use"),
         ({"SOLVER.AMP.ENABLED": True, "SOLVER.AMP.DTYPE": "half"}, "bfloat16"),
         ({"MODEL.WEIGHTS": "nowhere/model.pth"}, "no weights file"),

@@ -1,22 +1,37 @@
 """Adapt a detector from labelled images to a folder of unlabelled ones."""
 
 import argparse
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from .detector import add_device_argument
 from .train import launch_reporting
 
-if TYPE_CHECKING:
-    from aqt.planning import Plan
+
+class _SourceImages(argparse.Action):
+    """Collects each --source-images, with the number of --source options that came before it."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, folder: Any, option: str | None = None) -> None:
+        namespace.source_images = [*namespace.source_images, (len(namespace.source or []), folder)]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--source", required=True, metavar="LABELS", help="COCO, YOLO or Pascal VOC labels")
-    add("--source-images", default="", metavar="DIR", help="where the layout does not show it")
-    add("--target", required=True, metavar="DIR", help="unlabelled images like those that the detector will see")
+    add("--source", action="append", required=True, metavar="LABELS", help="labelled images; repeat it to pool several")
+    add(
+        "--source-images",
+        action=_SourceImages,
+        default=[],
+        metavar="DIR",
+        help="the images of the --source before it, where the layout does not show them",
+    )
+    add(
+        "--target",
+        action="append",
+        required=True,
+        metavar="DIR",
+        help="unlabelled images like those that the detector will see; repeat it to pool several",
+    )
     add("--val", default="", metavar="LABELS", help="labelled target images. They are scored, and choose nothing")
     add("--val-images", default="", metavar="DIR")
     add("--output", type=Path, required=True, metavar="DIR", help="a new or empty folder")
@@ -33,46 +48,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.engine import run_training
-    from aqt.engine.output import check_unused
     from aqt.errors import InputError
     from aqt.logs import logging_to
-    from aqt.planning import Data, make_plan
+    from aqt.planning import Data, Labels, make_plan, plan_to_text, run_plan
+    from aqt.planning.plan import BASELINE, TRAIN
 
-    if arguments.num_gpus < 1 or (arguments.steps is not None and arguments.steps < 1):
-        raise InputError("--steps and --num-gpus must be 1 or more.")
-    check_unused(arguments.output, arguments.resume)
+    if arguments.val_images and not arguments.val:
+        raise InputError("--val-images needs --val, their labels.")
+    sources = list(map(Labels, arguments.source, _image_folders(len(arguments.source), arguments.source_images)))
+    val = Labels(arguments.val, arguments.val_images) if arguments.val else None
     with logging_to(None):
         plan = make_plan(
-            Data(arguments.source, arguments.target, arguments.source_images, arguments.val, arguments.val_images),
+            Data(sources, arguments.target, val),
             arguments.output,
             model=arguments.model,
             method=arguments.method,
             weights=arguments.weights,
-            steps=arguments.steps or 0,
+            steps=arguments.steps,
+            device=arguments.device,
             processes=arguments.num_gpus,
             baseline=arguments.baseline,
-            overrides=[*(["MODEL.DEVICE", arguments.device] if arguments.device else []), *arguments.opts],
+            resume=arguments.resume,
+            overrides=arguments.opts,
         )
-    print(f"\n{(text := plan.to_text())}\n", flush=True)
+    print(f"\n{plan_to_text(plan)}\n", flush=True)
     if arguments.dry_run:
         return
-    plan.save(text)
-    for cfg in plan.configs:
-        training = partial(run_training, cfg, resume=arguments.resume)
-        launch_reporting(training, cfg.MODEL.DEVICE, processes_per_machine=arguments.num_gpus)
-    _conclude(plan, arguments.output)
-
-
-def _conclude(plan: "Plan", output: Path) -> None:
-    import json
-
-    from aqt.report import write_report
-
+    outcome = run_plan(plan, resume=arguments.resume, launcher=launch_reporting)
     print()
-    for title, cfg in {"source only": plan.baseline, "adapted": plan.adapted}.items():
-        if cfg and cfg.DATASETS.TEST:
-            results = json.loads(Path(cfg.OUTPUT_DIR, "results.json").read_bytes())
-            print(f"AP50, {title}: {results['bbox']['AP50']:.1f}")
-    print(f"Model: {output / 'model_final.pth'}", flush=True)
-    print(f"Report: {write_report([output], output, plan.adapted.MODEL.DEVICE)}")
+    for stage, title in {BASELINE: "source only", TRAIN: "adapted"}.items():
+        if stage in outcome.ap50:
+            print(f"AP50, {title}: {outcome.ap50[stage]:.1f}")
+    print(f"Model: {outcome.weights}")
+    print(f"Report: {outcome.report}")
+
+
+def _image_folders(source_count: int, given: list[tuple[int, str]]) -> list[str]:
+    """A folder or "" for each source: in order if there is one for each, and else for the source that it follows."""
+    from aqt.errors import InputError
+
+    if len(given) == source_count:
+        return [folder for _, folder in given]
+    folders = [""] * source_count
+    for sources_before, folder in given:
+        if not sources_before or folders[sources_before - 1]:
+            raise InputError(f"--source-images {folder} has no --source of its own. Put each right after its --source.")
+        folders[sources_before - 1] = folder
+    return folders

@@ -25,13 +25,14 @@ def run(arguments: argparse.Namespace) -> None:
     from aqt.config import get_config
     from aqt.data.loaders import check_batch_size
     from aqt.engine.building import as_tree
+    from aqt.hardware import checked_device
 
     tree, processes = as_tree(get_config(arguments.config_file, arguments.opts)), max(arguments.num_gpus, 1)
     if not arguments.eval_only:  # Here, so that it is said once and not by every process.
         check_batch_size(tree.dataloader.train.get("total_batch_size", 0), processes * arguments.num_machines)
     launch_reporting(
         partial(_run_in_process, arguments),
-        tree.train.device,
+        device=checked_device(tree.train.device),
         processes_per_machine=processes,
         machines=arguments.num_machines,
         machine_rank=arguments.machine_rank,
@@ -39,15 +40,14 @@ def run(arguments: argparse.Namespace) -> None:
     )
 
 
-def launch_reporting(function: Callable[[], Any], device: str, **job: Any) -> None:
+def launch_reporting(function: Callable[[], Any], **job: Any) -> None:
     """`aqt.engine.launch`, with a mistake or a death in any process ending as a short message."""
     from torch.multiprocessing import ProcessExitedException
 
     from aqt.engine import launch
-    from aqt.hardware import checked_device
 
     try:
-        launch(partial(reporting_mistakes, function), device=checked_device(device), **job)
+        launch(partial(reporting_mistakes, function), **job)
     except ProcessExitedException as error:
         print(f"aqt: {error}", file=sys.stderr)
         sys.exit(max(error.exit_code, 1))

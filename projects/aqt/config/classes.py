@@ -1,5 +1,7 @@
 """Gives a LazyConfig tree's model the classes of its data."""
 
+from collections.abc import Iterable
+
 from omegaconf import DictConfig
 
 from aqt.config.keys import literal
@@ -14,9 +16,15 @@ def source_class_names(tree: DictConfig) -> list[str]:
     if tree.model.class_names:
         return list(tree.model.class_names)
     records = tree.dataloader.train.records
+    datasets = with_image_folders(records.datasets, records.images)
+    return pool_class_names(class_names_of(dataset, images, split="train") for dataset, images in datasets)
+
+
+def pool_class_names(name_lists: Iterable[list[str]]) -> list[str]:
+    """The classes of several sets, each once, in order of first appearance and in its first spelling."""
     names: dict[str, str] = {}
-    for dataset, images in with_image_folders(records.datasets, records.images):
-        for name in class_names_of(dataset, images, split="train"):
+    for name_list in name_lists:
+        for name in name_list:
             names.setdefault(class_key(name), name)
     return list(names.values())
 

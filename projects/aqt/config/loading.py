@@ -58,11 +58,15 @@ def lazy_recipe(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> tup
     return tuple(tree[section] for section in SECTIONS)
 
 
-def dump_config(cfg: CfgNode) -> str:
-    """YAML that `get_config` reads back on either Detectron2 build, and on any device."""
+def saved_values(cfg: CfgNode) -> dict[str, Any]:
+    """What a file must hold to give `cfg` back on either Detectron2 build, and on any device, as nested plain data."""
     values = flatten(cfg)
-    kept = {key: values[key] for key in (*DEFAULTS, *changed_keys(cfg)) if key != "MODEL.DEVICE"}
-    return yaml.safe_dump(nest(kept), sort_keys=False, default_flow_style=None, allow_unicode=True)
+    return nest({key: values[key] for key in (*DEFAULTS, *changed_keys(cfg)) if key != "MODEL.DEVICE"})
+
+
+def dump_config(cfg: CfgNode) -> str:
+    """The config as YAML that `get_config` reads back."""
+    return yaml.safe_dump(saved_values(cfg), sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
 def _find(recipe: str | os.PathLike, folder: Path) -> Path:

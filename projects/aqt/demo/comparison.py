@@ -13,6 +13,9 @@ from aqt.data.catalog import load_labelled
 from aqt.demo.scenes import CLASS_NAMES, write_scenes
 from aqt.destinations import check_empty
 from aqt.engine import run_training
+from aqt.engine.building import as_tree
+from aqt.engine.schedule import check_methods_start, phase_starts
+from aqt.errors import InputError
 from aqt.hardware import checked_device, default_device
 from aqt.report import write_report
 from aqt.visualization.comparison import Comparison
@@ -25,6 +28,8 @@ TRAINING_SCENES, TEST_SCENES, PICTURES = 600, 200, 6
 
 def run_demo(output: Path, seed: int, overrides: Sequence[Any] = ()) -> dict[str, dict[str, float]]:
     """Write scenes, both runs, pictures and a report under `output`. Prints and returns each model's scores in fog."""
+    if "OUTPUT_DIR" in overrides[::2]:
+        raise InputError("Give the demo's folder with --output, not OUTPUT_DIR.")
     check_empty(output)
     data = output / "data"
     common = ["SEED", seed, "DATASETS.TRAIN", data / "clear.json", "DATASETS.TRAIN_IMAGES", data / "clear"]
@@ -34,6 +39,9 @@ def run_demo(output: Path, seed: int, overrides: Sequence[Any] = ()) -> dict[str
         title: get_config(f"demo/{recipe}.yaml", [*common, "OUTPUT_DIR", output / recipe])
         for title, recipe in RECIPES.items()
     }
+    for cfg in configs.values():  # Now, and not once the first run has been trained.
+        tree = as_tree(cfg)
+        check_methods_start(tree, phase_starts(tree))
 
     print(f"Drawing street scenes in {data}")
     random = np.random.default_rng(seed)

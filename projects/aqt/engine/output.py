@@ -3,24 +3,22 @@
 import fcntl
 import logging
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from detectron2.config import CfgNode, LazyConfig
 from detectron2.utils import comm
-from omegaconf import DictConfig
 
-from aqt.config import dump_config
-from aqt.data.atomic import replacing, write_atomically
-from aqt.destinations import check_empty, numbered_path, writing_into
+from aqt.data.atomic import replacing
+from aqt.destinations import check_empty, check_not_a_link, numbered_path, unused_path, writing_into
 from aqt.engine.saving import holds_checkpoints
 from aqt.errors import InputError
+from aqt.evaluation.report import CURVES_FILE
 
 logger = logging.getLogger(__name__)
 
 _LOCK = ".lock"
+_TEST_FOLDERS = "test[0-9]*_*"  # With several test sets, each has a folder for its scores.
 
 
 def check_unused(folder: Path, resume: bool) -> None:
@@ -31,14 +29,24 @@ def check_unused(folder: Path, resume: bool) -> None:
         check_empty(folder)
 
 
+def check_no_links(folder: Path) -> None:
+    """Refuse a symbolic link in the place of a file that a run appends to, or of a folder that it writes into.
+
+    A run writes all other files under a new name and then renames them, which replaces a link and not its target.
+    """
+    for path in (folder / _LOCK, folder / "log.txt", folder / "metrics.json", *folder.glob(_TEST_FOLDERS)):
+        check_not_a_link(path)
+
+
 @contextmanager
-def owning(folder: Path) -> Iterator[None]:
+def lock_output(folder: Path) -> Iterator[None]:
     """Keep other runs out of `folder`. The system frees the lock however the process ends."""
     if not comm.is_main_process():
         yield
         return
+    check_no_links(folder)
     with writing_into(folder):
-        lock = (folder / _LOCK).open("w")
+        lock = (folder / _LOCK).open("a")
     with lock:
         try:
             fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Unlike flock's, forked workers do not inherit it.
@@ -49,13 +57,12 @@ def owning(folder: Path) -> Iterator[None]:
         yield
 
 
-def forget_unsaved_steps(folder: Path, first_step: int, last_step: int) -> None:
+def forget_unsaved_steps(folder: Path, first_step: int) -> None:
     """Remove what a killed run left: half-written files, and the metrics of steps that will be done again."""
+    metrics = folder / "metrics.json"
     for partial in folder.glob(".*.partial"):
         partial.unlink()
-    if first_step < last_step:  # They are those of a model that is about to change.
-        set_scores_aside(folder)
-    if (metrics := folder / "metrics.json").is_file() and not first_step:  # They may be another program's.
+    if metrics.is_file() and not first_step:  # They may be another program's.
         metrics.replace(numbered_path(folder / "metrics.previous.json"))
     elif metrics.is_file():
         kept = []
@@ -68,17 +75,8 @@ def forget_unsaved_steps(folder: Path, first_step: int, last_step: int) -> None:
 
 
 def set_scores_aside(folder: Path) -> None:
-    for place in (folder, *folder.glob("test[0-9]*_*")):
-        for scores in (*place.glob("results.json"), *place.glob("precision_recall.json")):
-            scores.replace(scores.with_suffix(".previous.json"))
-
-
-def save_config(cfg: CfgNode | DictConfig, folder: Path) -> None:
-    """A YAML recipe's copy can be run again. A LazyConfig's is for reading: its Python file is what runs."""
-    if isinstance(cfg, CfgNode):
-        path, text = folder / "config.yaml", dump_config(cfg)
-        if path.exists() and path.read_bytes() != text.encode():  # It may be written by hand.
-            shutil.copy(path, numbered_path(folder / "config.previous.yaml"))
-        write_atomically(path, text)
-    else:
-        LazyConfig.save(cfg, str(folder / "lazy_config.yaml"))
+    """Rename the scores that `folder` holds, so that new ones replace none."""
+    for place in (folder, *folder.glob(_TEST_FOLDERS)):
+        for scores in (place / "results.json", place / CURVES_FILE):
+            if scores.is_file():
+                scores.replace(unused_path(scores.with_suffix(".previous.json")))

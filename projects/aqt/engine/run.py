@@ -2,6 +2,7 @@
 
 import logging
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,12 @@ from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
 from aqt.destinations import numbered_path
 from aqt.engine.building import as_tree, build_model, load_into, load_trained_model
-from aqt.engine.output import forget_unsaved_steps, owning, save_config, set_scores_aside
+from aqt.engine.data_checks import check_has_boxes, check_held_out
+from aqt.engine.output import check_no_links, forget_unsaved_steps, lock_output, set_scores_aside
 from aqt.engine.pictures import PeriodicPictures
+from aqt.engine.saved_config import check_training_unchanged, save_config
 from aqt.engine.saving import Saving, holds_checkpoints, newest_checkpoint
+from aqt.engine.schedule import Starts, check_methods_start, phase_starts
 from aqt.engine.scoring import Evaluation, Results, Scoring
 from aqt.engine.teaching import Teaching
 from aqt.engine.trainer import Trainer
@@ -33,60 +37,95 @@ from aqt.solver import to_step
 logger = logging.getLogger(__name__)
 
 
-def run_training(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bool = True) -> Results:
-    """Train, evaluate, and return the scores. With `resume`, go on from the output folder's newest checkpoint.
+def run_training(
+    cfg: CfgNode | DictConfig,
+    *,
+    resume: bool = False,
+    console: bool = True,
+    on_start: Callable[[], None] = lambda: None,
+) -> Results:
+    """Train, evaluate, and return the scores.
 
     SIGTERM and Ctrl-C save a checkpoint, and then raise `KeyboardInterrupt`.
+
+    Args:
+        resume: go on from the output folder's newest checkpoint, if it has one.
+        console: also print the log.
+        on_start: called in the first process once the settings, data and weights are accepted, with the output
+            folder locked. A run that is refused changes nothing there but its log.
     """
     tree = as_tree(cfg)
     settings, folder = tree.train, Path(tree.train.output_dir)
-    with owning(folder):
+    with lock_output(folder):
         if holds_checkpoints(folder) and not resume:
             raise InputError(f"{folder} holds a run already. Continue it with --resume, or choose another OUTPUT_DIR.")
         with logging_to(folder, console):
-            trainer, scoring = _ready_trainer(tree)
-            trainer.register_hooks(_hooks(tree, trainer, scoring))
+            trainer, scoring, starts = _ready_trainer(tree)
+            is_finished = trainer.start_iter == settings.max_iter or bool(trainer.teaching.collapse)
+            if is_finished:
+                check_training_unchanged(cfg, folder)
+            trainer.register_hooks(_hooks(tree, trainer, scoring, starts))
+            comm.synchronize()  # The other processes read the config that the first is about to replace.
             if comm.is_main_process():
-                forget_unsaved_steps(folder, trainer.start_iter, settings.max_iter)
+                forget_unsaved_steps(folder, trainer.start_iter)
+                if scoring.loaders or not is_finished:  # New scores will come, or the model will change.
+                    set_scores_aside(folder)
                 save_config(cfg, folder)
+                on_start()
                 writers = default_writers(str(folder), settings.max_iter)
                 trainer.register_hooks([hooks.PeriodicWriter(writers, settings.log_period)])
             logger.info(
-                "Training on %s in %s with %d process(es), seed %d. Classes: %s. Alignment: %s.",
+                "Training on %s in %s with %d process(es), seed %d. Classes: %s. Alignment: %s. Burn-in: %d step(s).",
                 *(trainer.model.device, trainer.precision, comm.get_world_size(), settings.seed),
                 *(", ".join(trainer.model.class_names), ", ".join(trainer.model.adapters) or "none"),
+                trainer.teaching.burn_in,
             )
-            if trainer.target_loader and trainer.teaching.first_target_step >= settings.max_iter:
-                logger.warning("SOLVER.BURN_IN covers all %d steps, so this run will not adapt.", settings.max_iter)
             trainer.train(trainer.start_iter, settings.max_iter)
             return scoring.latest
 
 
-def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
+def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scoring, Starts]:
     """With its data checked, and its first weights or the output folder's newest checkpoint loaded."""
     settings, folder = tree.train, Path(tree.train.output_dir)
     path, checkpoint = newest_checkpoint(folder) or (None, None)
     if len(set(comm.all_gather(checkpoint and checkpoint["iteration"]))) > 1:
         raise InputError(f"The machines find different checkpoints in {folder}. Share it, or copy it to each.")
+    if checkpoint and checkpoint["iteration"] >= settings.max_iter:
+        steps_done = checkpoint["iteration"] + 1
+        raise InputError(f"{path} is at step {steps_done}, past SOLVER.MAX_ITER, {settings.max_iter}.")
     if settings.seed < 0:
         settings.seed = checkpoint["trainer"]["seed"] if checkpoint else int(comm.shared_random_seed())
+    starts = phase_starts(tree, checkpoint)
+    check_methods_start(tree, starts)
+    settings.burn_in, settings.views_start = starts["burn_in"]["step"], starts["views_start"]["step"]
     trainer, scoring = build_trainer(tree)
-    for loader in scoring.loaders.values():
-        loader.check_images()
+    _check_data(trainer, scoring)
     # Only now, so that a mistake in the settings or the data shows before any download.
     if checkpoint:
         restore(trainer, checkpoint, str(path), tree)
     elif settings.init_checkpoint:
         load_into(trainer.model, read_checkpoint(settings.init_checkpoint), settings.init_checkpoint, tree)
-    return trainer, scoring
+    return trainer, scoring, starts
 
 
-def _hooks(tree: DictConfig, trainer: Trainer, scoring: Scoring) -> list[HookBase]:
+def _check_data(trainer: Trainer, scoring: Scoring) -> None:
+    validation = []
+    for loader in scoring.loaders.values():
+        loader.check_images()
+        validation += loader.dataset.records
+    if isinstance(trainer.source_loader, TrainingLoader):  # A LazyConfig may bring a loader of its own.
+        training = trainer.source_loader.samples.records
+        check_has_boxes(training, "DATASETS.TRAIN")
+        advice = "Give other images as DATASETS.TEST. To score training images, use --eval-only after the run."
+        check_held_out(validation, training, advice)
+
+
+def _hooks(tree: DictConfig, trainer: Trainer, scoring: Scoring, starts: Starts) -> list[HookBase]:
     settings = tree.train
     evaluation = Evaluation(settings.eval_period, lambda: scoring(trainer.delivered_model))
     if not comm.is_main_process():
         return [evaluation]
-    description = describe(tree) | {"started_from": _start(tree)}
+    description = describe(tree) | {"started_from": _start(tree), "starts": starts}
     folder, period, keep = Path(settings.output_dir), settings.checkpoint_period, settings.checkpoints_to_keep
     pictures = PeriodicPictures(settings.get("vis_period", 0), tree.dataloader.test.mapper)
     return [hooks.IterationTimer(), Saving(folder, description, period=period, keep=keep), evaluation, pictures]
@@ -108,6 +147,7 @@ def run_evaluation(cfg: CfgNode | DictConfig, *, resume: bool = False, console: 
     # A run's own scores stay as they are.
     output = comm.all_gather(numbered_path(folder / "eval") if holds_checkpoints(folder) else folder)[0]
     tree.train.output_dir = literal(str(output))
+    check_no_links(output)
     with logging_to(output, console):
         model = load_trained_model(tree, last or tree.train.init_checkpoint)
         logger.info("Writing scores to %s", output)
@@ -169,7 +209,6 @@ def _target_loader(tree: DictConfig, source: TrainingLoader) -> TrainingLoader:
 
 def restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, tree: DictConfig) -> None:
     """Go on from `checkpoint` with the settings of `tree`. One that can no longer take effect is refused."""
-    max_iter = tree.train.max_iter
     if checkpoint.get("started_from", _start(tree)) != _start(tree):
         raise InputError(
             f"{origin} began from the weights {checkpoint['started_from']}, so MODEL.WEIGHTS and "
@@ -184,5 +223,3 @@ def restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, tree: Dic
         trainer.teaching.collapse = checkpoint.get("stopped", "")  # A requeued job must not train the student on.
     if trainer.teaching.steps and trainer.start_iter < trainer.teaching.burn_in:
         raise InputError(f"{origin} has a teacher already, so SOLVER.BURN_IN cannot move past its step.")
-    if trainer.start_iter > max_iter:
-        raise InputError(f"{origin} is at step {trainer.start_iter}, past SOLVER.MAX_ITER, {max_iter}.")

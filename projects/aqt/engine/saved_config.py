@@ -1,0 +1,104 @@
+"""The copy of its config that a run keeps in its folder, and what may change once the run is finished."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+from detectron2.config import CfgNode, LazyConfig
+from omegaconf import DictConfig, OmegaConf
+
+from aqt.config import dump_config
+from aqt.config.keys import flatten
+from aqt.config.loading import saved_values
+from aqt.data.atomic import write_atomically
+from aqt.data.documents import read_yaml, reading, user_path
+from aqt.destinations import numbered_path
+from aqt.errors import InputError
+
+YAML_CONFIG, LAZY_CONFIG = "config.yaml", "lazy_config.yaml"
+
+# The beginnings of the keys, in YAML and in a LazyConfig, that a finished run may change: they say where it runs and
+# how it is scored. The first weights and the length are checked against the checkpoint.
+_FREE_KEYS = (
+    *("OUTPUT_DIR", "MODEL.WEIGHTS", "MODEL.COMPILE", "MODEL.TEACHER.STOP_ON_COLLAPSE", "DATALOADER.NUM_WORKERS"),
+    *("SOLVER.MAX_ITER", "SOLVER.AMP.", "SOLVER.IMS_PER_PASS", "SOLVER.CHECKPOINT", "VIS_PERIOD"),
+    *("DATASETS.TEST", "TEST.", "INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST"),
+    *("train.output_dir", "train.init_", "train.compile", "train.teacher.stop_on_collapse", "train.device"),
+    *("train.max_iter", "train.precision", "train.images_per_pass", "train.checkpoint", "train.vis_period"),
+    *("train.eval_period", "train.log_period", "model.detections_per_image", "dataloader.test."),
+    *("dataloader.train.workers", "dataloader.target.workers"),
+)
+_DATA_KEYS = ("DATASETS.", "dataloader.train.records.", "dataloader.target.records.")
+
+
+class _ConfigLoader(yaml.SafeLoader):
+    """A LazyConfig's copy may hold Python objects. They are read as nothing."""
+
+
+_ConfigLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda loader, suffix, node: None)
+
+
+def save_config(cfg: CfgNode | DictConfig, folder: Path) -> None:
+    """Write the config into the run's folder, and never through a link.
+
+    A YAML recipe's copy can be run again. A LazyConfig's is for reading: its Python file is what runs.
+    """
+    if isinstance(cfg, CfgNode):
+        path, text = folder / YAML_CONFIG, dump_config(cfg)
+        if path.exists() and path.read_bytes() != text.encode():  # It may be written by hand.
+            # A link is copied as a link, so that no other file's content enters the folder.
+            shutil.copy(path, numbered_path(folder / "config.previous.yaml"), follow_symlinks=False)
+        write_atomically(path, text)
+    else:
+        for name in (LAZY_CONFIG, f"{LAZY_CONFIG}.pkl"):  # Detectron2 would open both in place.
+            (folder / name).unlink(missing_ok=True)
+        LazyConfig.save(cfg, str(folder / LAZY_CONFIG))
+
+
+def read_saved_config(path: Path) -> dict[str, Any]:
+    """The values in a run's config.yaml or lazy_config.yaml, by their dotted keys."""
+    with reading(path):
+        return flatten(read_yaml(path, _ConfigLoader))
+
+
+def check_training_unchanged(cfg: CfgNode | DictConfig, folder: Path) -> None:
+    """For a run with no step left: refuse data and settings other than those that it was trained with.
+
+    They could have no effect, and the saved config would then describe a run that never took place.
+    """
+    if isinstance(cfg, CfgNode):
+        path, given = folder / YAML_CONFIG, flatten(saved_values(cfg))
+    else:
+        path, given = folder / LAZY_CONFIG, flatten(OmegaConf.to_container(cfg))  # type: ignore[arg-type]
+    if not path.is_file():
+        return
+    for key, saved in read_saved_config(path).items():
+        if key.startswith(_FREE_KEYS) or key.endswith("_target_") or key not in given or not _is_plain(saved):
+            continue
+        if given[key] != saved and not (key.startswith(_DATA_KEYS) and _same_places(saved, given[key])):
+            raise InputError(
+                f"The run in {folder} is finished, and was trained with {key} {saved}, not {given[key]}. "
+                "Set it as it was, make the run longer, or choose another output folder."
+            )
+
+
+def has_moved(old: str, new: str) -> bool:
+    """Whether the path `new` is taken to be `old` in another place: `old` is gone, and `new` has its name."""
+    return not user_path(old).exists() and Path(old).name == Path(new).name
+
+
+def _same_places(saved: list[str], given: list[str]) -> bool:
+    if len(saved) != len(given):
+        return False
+    for old, new in zip(saved, given, strict=True):
+        if user_path(old).resolve() != user_path(new).resolve() and not has_moved(old, new):
+            return False
+    return True
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether the file holds this value as it was, unlike an object or a call."""
+    if isinstance(value, list):
+        return all(map(_is_plain, value))
+    return isinstance(value, str | int | float)
