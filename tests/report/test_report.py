@@ -13,6 +13,8 @@ import aqt
 from aqt.cli import main
 from aqt.engine import run_training
 from aqt.report import write_report
+from aqt.report.data import RunData
+from aqt.report.page import render
 from aqt.report.pictures import Pictures
 from aqt.report.runs import read_runs
 from aqt.report.signals import meaning
@@ -76,6 +78,7 @@ def test_every_part_is_there(page, run):
     sections = {re.search("<h2>(.*)</h2>", part)[1]: part for part in page.read_text().split("<section")[1:]}
     assert {title: part.count("<img") for title, part in sections.items()} == {
         "Verdict": 0,
+        "Data": 0,
         "Label-free signals": 2,
         "Where the models differ most": 3,
         "Loss and score": 3,
@@ -214,6 +217,41 @@ def test_a_folder_without_a_run_is_one_message(tmp_path):
         main(["report", str(tmp_path / "nothing")])
 
 
-@pytest.mark.parametrize(("accuracy", "words"), [(0.97, "easy"), (0.7, "partly"), (0.5, "near chance"), (0.2, "below")])
-def test_a_discriminator_s_sentence_follows_its_accuracy(accuracy, words):
-    assert words in meaning("space", accuracy) and f"{accuracy:.0%}" in meaning("space", accuracy)
+@pytest.mark.parametrize(
+    ("accuracies", "words"),
+    [
+        ([0.5, 0.97], "97% of the time at the end: the domains are still easy"),
+        ([0.5, 0.95, 0.7], "70% of the time at the end: that is down from 95%, so the domains are partly aligned"),
+        ([0.52, 0.7, 0.82], "82% of the time at the end: that is up from 52%, so it is winning"),
+        ([0.7, 0.72, 0.7], "70% of the time at the end: it has hardly fallen"),
+        ([0.9, 0.5], "50% of the time at the end: that is near chance"),
+        ([0.2], "20% of the time at the end: that is below chance"),
+    ],
+)
+def test_a_discriminator_s_sentence_follows_its_curve(accuracies, words):
+    sentence = meaning("space", dict(enumerate(accuracies)))
+    assert words in sentence and ("partly aligned" in sentence) == ("partly aligned" in words)
+
+
+def test_a_config_that_is_a_link_is_left_out(run, tmp_path):
+    folder = copy_of(run / "baseline", tmp_path / "run", "model_final.pth")
+    (tmp_path / "private.yaml").write_text("private: a diary")
+    (folder / "config.yaml").symlink_to(tmp_path / "private.yaml")
+    text = text_of(write_report([folder], folder))
+    assert "a diary" not in text and "config.yaml is a symbolic link" in text
+
+
+def test_what_was_clipped_or_skipped_is_shown_as_text(run, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "<b>data")
+    labels = json.loads((data / "clear.json").read_text())
+    labels["annotations"][0]["bbox"] = [200, 100, 40, 40]
+    (data / "clear.json").write_text(json.dumps(labels))
+    (data / "fog/photo.heic").touch()
+    folder = copy_of(run, tmp_path / "run", "model_final.pth")
+    datasets = {"TRAIN": [f"{data}/clear.json"], "TRAIN_IMAGES": [f"{data}/clear"], "TARGET": [f"{data}/fog"]}
+    (folder / "config.yaml").write_text(yaml.safe_dump({"DATASETS": datasets}))
+    section = RunData(read_runs([folder])[0]).section()
+    clipped, skipped = section.warnings
+    assert clipped.startswith(f"Source {data}/clear.json: 1 box") and "clipped" in clipped
+    assert skipped.startswith(f"Target {data}/fog: 1 ") and "HEIC" in skipped
+    assert "<b>" not in render([section]) and "&lt;b&gt;data" in render([section])

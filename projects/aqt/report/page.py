@@ -4,7 +4,6 @@ import base64
 import io
 from collections.abc import Sequence
 from importlib.resources import files
-from itertools import count
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
@@ -12,7 +11,7 @@ from PIL import Image
 
 from aqt.data.atomic import replacing
 from aqt.data.documents import reading
-from aqt.destinations import check_absent
+from aqt.destinations import check_absent, unused_path
 from aqt.report.curves import precision_recall, training_curves
 from aqt.report.pictures import Pictures
 from aqt.report.runs import Run, read_runs
@@ -48,6 +47,7 @@ def _sections(runs: Sequence[Run], device: str) -> list[Section]:
     configs = {f"{run.name}: {run.config_file}": run.config_text for run in runs if run.config_text}
     return [
         verdict(runs),
+        pictures.data.section(),
         label_free_signals(runs, surveys),
         pictures.detections(),
         training_curves(runs),
@@ -63,8 +63,7 @@ def _sections(runs: Sequence[Run], device: str) -> list[Section]:
 def _unused_file(output: Path) -> Path:
     with reading(output):
         if output.is_dir() or not (output.exists() or output.suffix.lower() in (".html", ".htm")):
-            names = (output / f"report{number if number > 1 else ''}.html" for number in count(1))
-            return next(path for path in names if not path.exists())
+            return unused_path(output / "report.html")
         check_absent(output)
     return output
 

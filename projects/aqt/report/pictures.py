@@ -1,8 +1,6 @@
 """The parts of a report that run models on images. Each says so in a sentence if its images are gone."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 from matplotlib.colors import to_hex
@@ -10,19 +8,17 @@ from matplotlib.colors import to_hex
 from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.weights import holds_detector
 from aqt.config import get_config
-from aqt.data.catalog import list_images, load_labelled
-from aqt.data.loaders import Record, with_image_folders
+from aqt.data.loaders import Record
 from aqt.engine.preview import batch_figures
 from aqt.errors import InputError
 from aqt.hardware import checked_device, default_device
+from aqt.report.data import RunData
 from aqt.report.runs import Run, TestSet
-from aqt.report.sections import Section
+from aqt.report.sections import Section, or_say
 from aqt.visualization.attention import ATTENDED_BOXES, attention_figure, has_attention
 from aqt.visualization.comparison import Comparison
 from aqt.visualization.embeddings import Surveyed, features_figure, survey
 from aqt.visualization.inspection import NamedModel, pick
-
-logger = logging.getLogger(__name__)
 
 # Images of each domain, and as many again for the detections. A large model on a CPU gets half.
 IMAGES, LARGE_PARAMETERS = 32, 20_000_000
@@ -34,14 +30,15 @@ class Pictures:
 
     def __init__(self, runs: Sequence[Run], device: str = "") -> None:
         self.run, self.device = runs[-1], checked_device(device or default_device())
+        self.data = RunData(self.run)
         self.models: list[NamedModel] = []
         self._notes = Section("")
         for run in runs:
             origin = str(run.checkpoint_file)
-            with _or_say(self._notes, f"“{run.name}” is not drawn"):
+            with or_say(self._notes, f"“{run.name}” is not drawn"):
                 self.models.append(NamedModel.from_checkpoint(run.name, run.checkpoint, origin, self.device))
         if all(run.adapts for run in runs):
-            with _or_say(self._notes, "There is no picture from before adaptation"):
+            with or_say(self._notes, "There is no picture from before adaptation"):
                 self.models.insert(0, self._initial_model())
         sizes = (sum(each.numel() for each in named.model.detector.parameters()) for named in self.models)
         self.count = IMAGES // 2 if self.device.type == "cpu" and max(sizes, default=0) > LARGE_PARAMETERS else IMAGES
@@ -50,7 +47,7 @@ class Pictures:
         several = len(self.models) > 1
         section = Section("Where the models differ most" if several else "Detections")
         section.paragraphs += self._notes.paragraphs
-        with _or_say(section, "No detections are drawn"):
+        with or_say(section, "No detections are drawn"):
             title, records, label_names = self._images_to_compare(section)
             comparison = Comparison(self._loaded_models(), label_names)
             records = pick(records, self.count if several else COMPARED)
@@ -68,10 +65,10 @@ class Pictures:
 
     def attention(self) -> Section:
         section = Section("Attention")
-        with _or_say(section, "No attention is drawn"):
+        with or_say(section, "No attention is drawn"):
             if not (models := [named for named in self._loaded_models() if has_attention(named.model)]):
                 raise InputError("no model here has a space or instance query")
-            for file in pick(self._target_files(), ATTENDED):
+            for file in pick(self.data.target_files(), ATTENDED):
                 for named in models:
                     section.figures.append(figure := attention_figure(named, file))
                     figure.name += f", {named.name}" * (len(models) > 1)
@@ -85,9 +82,9 @@ class Pictures:
     def features(self) -> tuple[Section, list[Surveyed]]:
         """The surveys serve the label-free signals too."""
         section, surveys = Section("Features by domain"), []
-        with _or_say(section, "No features are drawn"):
-            target = self._target_files()
-            surveys = survey(self._loaded_models(), self._source_files(), target, self.count)
+        with or_say(section, "No features are drawn"):
+            target = self.data.target_files()
+            surveys = survey(self._loaded_models(), self.data.source_files(), target, self.count)
             section.figures = [replace(features_figure([each]), name="") for each in surveys]
             section.paragraphs += [
                 "Each point is one token, placed by t-SNE. Separability is how often a linear classifier names a "
@@ -99,7 +96,7 @@ class Pictures:
 
     def batches(self) -> Section:
         section, run = Section("A training batch"), self.run
-        with _or_say(section, "No batch is drawn"):
+        with or_say(section, "No batch is drawn"):
             if run.config_file is None or run.config_file.name != "config.yaml":
                 raise InputError("that needs a config.yaml. For a LazyConfig, use aqt visualize batches")
             cfg = get_config(run.config_file.absolute(), ["MODEL.DEVICE", str(self.device)])
@@ -137,30 +134,9 @@ class Pictures:
             scores = self.run.scores.get(TestSet.of(*pair))
             return scores.mean if scores else 0
 
-        with _or_say(section, "No ground truth is drawn"):
-            if pairs := self._datasets("test"):
+        with or_say(section, "No ground truth is drawn"):
+            if pairs := self.data.labelled_sets("test"):
                 pair = min(pairs, key=score)  # Of several, the hardest is most likely the target's.
-                labelled = load_labelled(*pair, split="val")
+                labelled = self.data.load(*pair, split="val")
                 return TestSet(*pair).title, labelled.records, labelled.class_names
-        return "the target", [{"file_name": file} for file in self._target_files()], []
-
-    def _datasets(self, kind: str) -> list[tuple[str, str]]:
-        return with_image_folders(self.run.settings.get(kind) or [], self.run.settings.get(f"{kind}_images") or [])
-
-    def _source_files(self) -> list[str]:
-        sets = (load_labelled(*pair, split="train") for pair in self._datasets("source"))
-        return [record["file_name"] for labelled in sets for record in labelled.records]
-
-    def _target_files(self) -> list[str]:
-        if not self.run.settings.get("target"):
-            raise InputError("the config names no target images")
-        return [file for dataset in self.run.settings["target"] for file in list_images(dataset)]
-
-
-@contextmanager
-def _or_say(section: Section, failure: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        section.paragraphs.append(f"{failure}: {str(error).rstrip('.')}.")
-        logger.warning("%s", section.paragraphs[-1])
+        return "the target", [{"file_name": file} for file in self.data.target_files()], []

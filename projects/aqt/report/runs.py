@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
-from aqt.config.keys import flatten
 from aqt.data import limits
-from aqt.data.documents import read_json, read_text, read_yaml, reading, text_lines
+from aqt.data.documents import read_json, read_text, reading, text_lines
+from aqt.engine.saved_config import LAZY_CONFIG, YAML_CONFIG, read_saved_config
 from aqt.engine.saving import holds_checkpoints, newest_checkpoint
 from aqt.errors import InputError
 from aqt.evaluation.report import CURVES_FILE
@@ -104,6 +102,8 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
 
 def _read_run(folder: Path) -> Run:
     with reading(folder):
+        if folder.is_dir():
+            os.scandir(folder).close()  # A folder that may not be read would otherwise look empty.
         newest = newest_checkpoint(folder)
     if newest is None:
         raise InputError(f"{folder} holds no run: it has no model_final.pth or other checkpoint.")
@@ -111,8 +111,7 @@ def _read_run(folder: Path) -> Run:
     if "architecture" not in checkpoint:
         raise InputError(f"{file} was not saved by aqt.")
     checkpoint.pop("trainer", None)  # The optimizer's state is most of the memory.
-    config = next((path for name in ("config.yaml", "lazy_config.yaml") if (path := folder / name).is_file()), None)
-    run = Run(folder, "", config, "", {}, file, checkpoint, {}, {}, {}, [])
+    run = Run(folder, "", None, "", {}, file, checkpoint, {}, {}, {}, [])
     for read in (_read_config, _read_metrics, _read_scores):
         try:
             read(run)
@@ -121,19 +120,15 @@ def _read_run(folder: Path) -> Run:
     return run
 
 
-class _ConfigLoader(yaml.SafeLoader):
-    """A LazyConfig's copy may hold Python objects. They are read as nothing."""
-
-
-_ConfigLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda loader, suffix, node: None)
-
-
 def _read_config(run: Run) -> None:
-    if run.config_file is None:
-        raise InputError(f"{run.folder} has no config.yaml or lazy_config.yaml")
+    paths = [run.folder / name for name in (YAML_CONFIG, LAZY_CONFIG) if (run.folder / name).is_file()]
+    if not paths:
+        raise InputError(f"{run.folder} has no {YAML_CONFIG} or {LAZY_CONFIG}")
+    if paths[0].is_symlink():  # The page is passed on, and the link may point to any private file.
+        raise InputError(f"{paths[0]} is a symbolic link, and a report copies no file from outside its run")
+    run.config_file = paths[0]
     run.config_text = read_text(run.config_file, limits.SETTINGS_BYTES)
-    with reading(run.config_file):
-        values = flatten(read_yaml(run.config_file, _ConfigLoader))
+    values = read_saved_config(run.config_file)
     run.settings = {name: values[key] for name, keys in _SETTINGS.items() for key in keys if key in values}
 
 

@@ -1,9 +1,15 @@
 """What a page is made of. All strings are plain text, which the template escapes."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from aqt.errors import InputError
 from aqt.visualization.figure import Figure
+
+logger = logging.getLogger(__name__)
 
 
 class Table(NamedTuple):
@@ -34,3 +40,13 @@ class Section:
     charts: list[Chart] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
     listings: dict[str, str] = field(default_factory=dict)
+
+
+@contextmanager
+def or_say(section: Section, failure: str) -> Iterator[None]:
+    """Turn an `InputError` into a paragraph of `section` that begins with `failure`, and into a warning in the log."""
+    try:
+        yield
+    except InputError as error:
+        section.paragraphs.append(f"{failure}: {str(error).rstrip('.')}.")
+        logger.warning("%s", section.paragraphs[-1])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 from aqt.report.charts import Line, line_chart
 from aqt.report.runs import Run, Series
@@ -11,6 +12,7 @@ from aqt.report.sections import Section, Table
 from aqt.visualization.embeddings import Survey, Surveyed
 
 _ACCURACY = "domain_accuracy/"
+_CLEAR_CHANGE = 0.1  # in accuracy; less may be noise
 _READS = {
     "space": "the encoder's places in the image",
     "channel": "the encoder's channels",
@@ -46,7 +48,7 @@ def discriminators(runs: Sequence[Run]) -> Section:
     for index, run in enumerate(runs):
         for key in filter(_is_accuracy, run.metrics):
             name = key.removeprefix(_ACCURACY)
-            note = meaning(name, at_end(run.metrics[key]))
+            note = meaning(name, run.metrics[key])
             lines = [Line(index, run.name, run.metrics[key])]
             section.charts.append(line_chart(name, lines, "step", "accuracy", share=True, level=0.5, note=note))
     section.paragraphs.append(
@@ -58,12 +60,21 @@ def discriminators(runs: Sequence[Run]) -> Section:
     return section
 
 
-def meaning(name: str, accuracy: float) -> str:
-    """A plain sentence on a discriminator's accuracy at the end of training."""
+def meaning(name: str, series: Series) -> str:
+    """A plain sentence on a discriminator's accuracy at the end of training, and on how it got there.
+
+    A discriminator starts at chance and rises as it learns. Only a fall from there shows that alignment has worked.
+    """
+    means = _running_means(series)
+    first, peak, accuracy = means[0], max(means), means[-1]
     if accuracy >= 0.9:
         sense = "the domains are still easy to tell apart there"
+    elif accuracy >= 0.6 and peak - accuracy >= _CLEAR_CHANGE:
+        sense = f"that is down from {peak:.0%}, so the domains are partly aligned there, but some difference is left"
+    elif accuracy >= 0.6 and accuracy - first >= _CLEAR_CHANGE:
+        sense = f"that is up from {first:.0%}, so it is winning, and nothing shows that the domains are aligned there"
     elif accuracy >= 0.6:
-        sense = "the domains are partly aligned there, but some difference is left"
+        sense = "it has hardly fallen, so nothing shows that the domains have come closer there"
     elif accuracy >= 0.4:
         sense = "that is near chance, so either the domains look alike there or it has learned nothing"
     else:
@@ -75,7 +86,17 @@ def meaning(name: str, accuracy: float) -> str:
 def at_end(series: Series) -> float:
     """The mean of the last fifth. One logged value covers too few images."""
     values = list(series.values())
-    return fmean(values[-max(len(values) // 5, 1) :])
+    return fmean(values[-_fifth(values) :])
+
+
+def _running_means(series: Series) -> list[float]:
+    """The mean of every stretch that is a fifth of the series long. The last one is `at_end`."""
+    values = list(series.values())
+    return sliding_window_view(values, _fifth(values)).mean(axis=1).tolist()
+
+
+def _fifth(values: list[float]) -> int:
+    return max(len(values) // 5, 1)
 
 
 def _is_accuracy(key: str) -> bool:

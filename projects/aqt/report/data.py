@@ -1,0 +1,52 @@
+"""The data that a run's config names, and what was skipped, merged or clipped in reading it."""
+
+from functools import cache
+
+from aqt.data.catalog import image_summary, list_images, load_labelled
+from aqt.data.loaders import with_image_folders
+from aqt.errors import InputError
+from aqt.report.runs import Run
+from aqt.report.sections import Section, or_say
+
+
+class RunData:
+    """A run's source, target and test sets, as they are on the disk now. Each labelled set is read once."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.load = cache(load_labelled)
+
+    def labelled_sets(self, kind: str) -> list[tuple[str, str]]:
+        """The labels and the image folder of each set of this kind, "source" or "test"."""
+        return with_image_folders(self.run.settings.get(kind) or [], self.run.settings.get(f"{kind}_images") or [])
+
+    def source_files(self) -> list[str]:
+        """The images of all labelled training sets."""
+        sets = (self.load(*pair, split="train") for pair in self.labelled_sets("source"))
+        return [record["file_name"] for labelled in sets for record in labelled.records]
+
+    def target_files(self) -> list[str]:
+        """The images of all targets."""
+        if not self.run.settings.get("target"):
+            raise InputError("the config names no target images")
+        return [file for dataset in self.run.settings["target"] for file in list_images(dataset)]
+
+    def section(self) -> Section:
+        """The size of each set, and a warning for each line of its summary."""
+        section = Section("Data")
+        for kind, title, split in (("source", "Source", "train"), ("test", "Test set", "val")):
+            with or_say(section, f"The {title.lower()} is not described"):
+                for labels, images in self.labelled_sets(kind):
+                    labelled = self.load(labels, images, split=split)
+                    size = f"{len(labelled.records)} images, {sum(labelled.box_counts())} boxes"
+                    _add_set(section, f"{title} {labels}", size, labelled.summary)
+        with or_say(section, "The target is not described"):
+            for target in self.run.settings.get("target") or []:
+                _add_set(section, f"Target {target}", f"{len(list_images(target))} images", image_summary(target))
+        section.paragraphs = section.paragraphs or ["The config names no data."]
+        return section
+
+
+def _add_set(section: Section, title: str, size: str, summary: list[str]) -> None:
+    section.paragraphs.append(f"{title}: {size}.")
+    section.warnings += [f"{title}: {line}" for line in summary]
