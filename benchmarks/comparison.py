@@ -51,5 +51,9 @@ def compare(work: str, entries: Sequence[Entry], rounds: int) -> list[dict[str, 
 def print_tables(rows: list[dict[str, Any]], device: str) -> None:
     print("\nDeformable attention, forward + backward, beside the peers that can be imported")
     print(tabulate(attention.measure(device), "keys", floatfmt=".4g"))
+    print_model_table(rows)
+
+
+def print_model_table(rows: list[dict[str, Any]]) -> None:
     print("\nThe model at 667x1333. ratio: time over aqt's. x limit: time over aqt's products at matmul speed.")
     print(tabulate(rows, "keys", floatfmt=".3g"))

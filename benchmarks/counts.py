@@ -63,7 +63,7 @@ class _Counting(TorchDispatchMode):
 def _as_on_a_gpu() -> Iterator[None]:
     """Fused AdamW and the loss scaler refuse the meta device. The update is left out: it is a few launches."""
     with (
-        mock.patch("aqt.ops.attention.function._default_backend", return_value="triton"),
+        mock.patch("aqt.ops.attention.function._default_backend", return_value="gpu"),
         mock.patch("torch.optim.AdamW.step"),
         mock.patch("torch.nn.utils.clip_grad_norm_", return_value=torch.empty((), device="meta")),
     ):

@@ -142,7 +142,8 @@ def test_compiles_once_for_all_sizes(backend, device):
 def test_tracing_records_the_reference():
     problem, other = make_problem(), make_problem(batch=3, queries=9)
     attend = partial(deformable_attention, level_shapes=problem.level_shapes)
-    traced = torch.jit.trace(lambda v, xy, w: attend(v, locations=xy, weights=w), problem.leaves())
+    # torch.jit.trace is gone from PyTorch 2.16, but its tracer still serves fvcore's counting of operations.
+    traced = torch.jit._trace.trace(lambda v, xy, w: attend(v, locations=xy, weights=w), problem.leaves())
     assert "aqt::" not in str(traced.graph)
     assert_close(traced(*other.leaves()), other.solve("reference")[0])
 

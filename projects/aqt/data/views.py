@@ -13,6 +13,7 @@ import torchvision.transforms.v2.functional as TF
 from torch import Tensor
 
 from aqt.data.restyling import match_histogram, match_lighting
+from aqt.layers.precision import without_autocast
 
 Sample = dict[str, Any]
 
@@ -35,6 +36,13 @@ class StrongViews:
         """Copies with another `image`. The n-th seed decides the n-th image of each domain."""
         if not (self.restyle or self.colour or self.mask):
             return list(source), list(target)
+        # Autocast would round pixels, and CUDA's rules would leave the steps below with mixed dtypes.
+        with without_autocast(source[0]["image"].device):
+            return self._views(source, target, seeds)
+
+    def _views(
+        self, source: Sequence[Sample], target: Sequence[Sample], seeds: Sequence[Sequence[int]]
+    ) -> tuple[list[Sample], list[Sample]]:
         source_views, target_views = [], []
         for index, (sample, seed) in enumerate(zip(source, seeds, strict=True)):
             random, image = np.random.default_rng(seed), sample["image"].float()

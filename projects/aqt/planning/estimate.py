@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import torch
 from detectron2.config import CfgNode
@@ -19,6 +21,18 @@ _TEACHING = 1.4  # every target batch, and now and again two more
 
 def estimate_seconds(configs: Sequence[CfgNode], survey: Survey, processes: int) -> list[float]:
     """For runs of one detector, without start-up and downloads."""
+    if torch.device(configs[0].MODEL.DEVICE).type != "cuda":
+        return _timed_estimate(configs, survey, processes)
+    if processes > 1:
+        # Other processes will train. A CUDA context in this one would hold memory on GPU 0 until they end.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(_timed_estimate, configs, survey, processes).result()
+    seconds = _timed_estimate(configs, survey, processes)  # This process trains, and needs its context anyway.
+    torch.cuda.empty_cache()
+    return seconds
+
+
+def _timed_estimate(configs: Sequence[CfgNode], survey: Survey, processes: int) -> list[float]:
     tree = as_tree(configs[0])
     tree.train.compile = False
     set_classes(tree, survey.class_names)

@@ -5,8 +5,8 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
-from typing import TypeVar
 
 from tabulate import tabulate
 from tqdm import tqdm
@@ -18,8 +18,6 @@ from aqt.data.labelled import LabelledSet
 from aqt.data.readers.check import check_labels
 from aqt.data.readers.labels import Labels
 from aqt.errors import InputError
-
-Result = TypeVar("Result")
 
 
 def run_script(prepare: Callable[..., None], parser: argparse.ArgumentParser) -> None:
@@ -33,10 +31,12 @@ def run_script(prepare: Callable[..., None], parser: argparse.ArgumentParser) ->
         sys.exit(f"error: {error}")
 
 
-def map_files(read: Callable[[Path], Result], files: Sequence[Path], title: str) -> list[Result]:
+def map_files[Result](read: Callable[[Path], Result], files: Sequence[Path], title: str) -> list[Result]:
     """Read files on all cores, in order, with a progress bar."""
     cores = usable_cores()
-    with ProcessPoolExecutor(max(1, min(cores, len(files)))) as pool:
+    # The default, a fork server, has the environment and logging of its own start, and would import PyTorch anew.
+    context = get_context("fork" if sys.platform == "linux" else "spawn")
+    with ProcessPoolExecutor(max(1, min(cores, len(files))), context) as pool:
         results = pool.map(read, files, chunksize=1 + len(files) // (50 * cores))
         return list(tqdm(results, title, total=len(files), unit=" files"))
 

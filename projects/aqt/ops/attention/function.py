@@ -1,23 +1,18 @@
 """The public function: checks its arguments and picks a backend."""
 
-import os
-import warnings
 from collections.abc import Sequence
-from importlib.util import find_spec
-from shutil import which
 from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
+from aqt.ops.attention import gpu_backend
 from aqt.ops.attention.reference import reference_attention
 from aqt.ops.attention.registration import kernel_attention
 
 Backend = Literal["reference", "numba", "triton"]
 
 _BACKENDS = get_args(Backend)
-# Triton builds its launcher with the C compiler.
-_HAS_TRITON = bool(find_spec("triton") and (os.environ.get("CC") or which("gcc") or which("clang")))
 
 
 def deformable_attention(
@@ -54,27 +49,22 @@ def deformable_attention(
     precision = torch.promote_types(value.dtype, torch.float32)
     locations, weights = locations.to(precision), weights.to(precision)
 
-    backend = backend or _default_backend(value.device)
-    if backend == "reference" or torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
+    chosen = backend or _default_backend(value.device)
+    if chosen == "reference" or torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
         return reference_attention(value, level_shapes, locations, weights)
     level_sizes = [size for shape in level_shapes for size in shape]
     # Copied here and not only in the operator, so that the backward pass finds the copies.
     value, locations, weights = value.contiguous(), locations.contiguous(), weights.contiguous()
-    return kernel_attention(value, level_sizes, locations, weights, backend)
+    try:
+        return kernel_attention(value, level_sizes, locations, weights, chosen)
+    except gpu_backend.TritonFailedError:
+        return reference_attention(value, level_shapes, locations, weights)
 
 
-def _default_backend(device: torch.device) -> Backend:
+def _default_backend(device: torch.device) -> str:
     if device.type == "cpu":
         return "numba"
-    if device.type != "cuda":
-        return "reference"
-    if _HAS_TRITON and torch.cuda.get_device_capability(device)[0] >= 7:
-        return "triton"
-    if not torch.compiler.is_compiling():
-        warnings.warn(
-            "Attention is slow here: its GPU kernel needs Triton, a C compiler and Volta or newer.", stacklevel=3
-        )
-    return "reference"
+    return "gpu" if device.type == "cuda" and not gpu_backend.triton_has_failed else "reference"
 
 
 def _check_arguments(

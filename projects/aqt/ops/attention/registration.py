@@ -12,6 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from aqt.ops.attention.gpu_backend import TritonFailedError
+from aqt.ops.attention.reference import reference_attention
+
 # Not torch.library.custom_op, whose first call spends seconds importing the compiler.
 _LIBRARY = torch.library.Library("aqt", "FRAGMENT")
 _ARGUMENTS = "Tensor value, SymInt[] level_sizes, Tensor locations, Tensor weights, str backend"
@@ -78,10 +81,22 @@ def _save_inputs(ctx: Any, inputs: tuple, output: Tensor) -> None:
 @torch.autograd.function.once_differentiable
 def _differentiate(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
     value, locations, weights = ctx.saved_tensors
-    grad_value, grad_locations, grad_weights = kernel_attention_backward(
-        grad_output, value, ctx.level_sizes, locations, weights, ctx.backend
-    )
+    try:
+        gradients = kernel_attention_backward(grad_output, value, ctx.level_sizes, locations, weights, ctx.backend)
+    except TritonFailedError:
+        gradients = _reference_gradients(grad_output, value, ctx.level_sizes, locations, weights)
+    grad_value, grad_locations, grad_weights = gradients
     return grad_value, None, grad_locations, grad_weights, None
+
+
+@torch.enable_grad()
+def _reference_gradients(
+    grad_output: Tensor, value: Tensor, level_sizes: Sequence[int], locations: Tensor, weights: Tensor
+) -> tuple[Tensor, ...]:
+    level_shapes = list(zip(level_sizes[::2], level_sizes[1::2], strict=True))
+    value, locations, weights = (tensor.detach().requires_grad_() for tensor in (value, locations, weights))
+    output = reference_attention(value, level_shapes, locations, weights)
+    return torch.autograd.grad(output, (value, locations, weights), grad_output)
 
 
 _LIBRARY.impl(kernel_attention, _forward, "CompositeExplicitAutograd")

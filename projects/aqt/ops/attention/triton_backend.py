@@ -1,8 +1,5 @@
 """Launches the GPU kernels."""
 
-import sys
-from pathlib import Path
-
 import torch
 import triton
 from torch import Tensor
@@ -11,11 +8,6 @@ from aqt.ops.attention.triton_kernel import backward_kernel, encode_sizes, forwa
 
 # Gives each thread of four warps one 16-byte access a corner.
 TILE_BYTES = 4 * 32 * 16
-
-try:
-    _ = triton.knobs.nvidia.ptxas
-except RuntimeError:  # conda's Triton looks on the PATH, which fails unless the environment is activated.
-    triton.knobs.nvidia.ptxas = str(Path(sys.prefix, "bin", "ptxas"))
 
 
 def forward(value: Tensor, level_sizes: tuple[int, ...], locations: Tensor, weights: Tensor) -> Tensor:
@@ -65,4 +57,5 @@ def _launch(
             POINTS=points,
             BLOCK_QUERIES=block_queries,
             BLOCK_WIDTH=block_width,
+            enable_fp_fusion=True,  # Triton 3.10 no longer fuses products and sums unless asked.
         )
