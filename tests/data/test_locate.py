@@ -2,13 +2,13 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 from PIL import Image
 
 from aqt import InputError
 from aqt.data.catalog import load_labelled
-from aqt.data.readers import locate
 
 SIZE = (40, 20)
 
@@ -40,9 +40,23 @@ def test_a_whole_path_that_exists(make_tree):
         assert files_of(root / "set", [original], file.parent) == [str(file)]
 
 
-def test_a_frame_is_not_compared_with_those_of_every_video(make_tree, monkeypatch):
-    names, compared = [f"video{number}/1.jpg" for number in range(30)], []
-    root = make_tree(dict.fromkeys(names, SIZE))
-    monkeypatch.setattr(locate, "_shared_folders", lambda *pair: compared.append(pair) or 0)
-    assert files_of(root, [f"/old/{name}" for name in names]) == [str(root / name) for name in names]
-    assert len(compared) < 2 * len(names)
+def calls_to_find(root, names):
+    """How many function calls it takes, which unlike a time does not depend on the machine."""
+    calls = []
+    sys.setprofile(lambda *_: calls.append(None))
+    try:
+        found = files_of(root, [f"/old/{name}" for name in names])
+    finally:
+        sys.setprofile(None)
+    assert found == [str(root / "moved" / name) for name in names]
+    return len(calls)
+
+
+@pytest.mark.parametrize("pattern", ["video{}/1.jpg", "video{}/img1/1.jpg", "frames/{}.jpg"])
+def test_finding_stale_paths_takes_linear_time(make_tree, pattern):
+    calls = []
+    for count in (40, 160):
+        names = [pattern.format(number) for number in range(count)]
+        root = make_tree({f"{count}/moved/{name}": SIZE for name in names})
+        calls.append(calls_to_find(root / str(count), names))
+    assert calls[1] < 4.4 * calls[0]

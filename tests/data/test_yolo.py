@@ -68,7 +68,7 @@ def test_an_image_without_a_label_file_stays_in(make_tree, boxes_of):
         ({"labels/a.txt": "1 0,5 0,5 0,1 0,1"}, "must be finite numbers"),
         ({"labels/b.txt": LINE}, "b.txt: there is no image"),
         ({"a.xml": "<annotation/>"}, "both Pascal VOC and YOLO"),
-        ({"data.yaml": "nc: 2"}, "data.yaml: 'names' is missing"),
+        ({"data.yaml": "train: images"}, "data.yaml: 'names' is missing"),
         ({"data.yaml": "names: [a"}, "data.yaml, line 1: not plain YAML: while parsing"),
         ({"data.yaml": "names: {1: a, 2: b}"}, "numbers 0 to 1"),
         ({"data.yaml": "names: !include classes.txt"}, "must be a list"),

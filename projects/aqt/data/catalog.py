@@ -13,7 +13,7 @@ from aqt.data.readers.check import check_labels, distinct_classes
 from aqt.data.readers.detect import read_labels
 from aqt.data.readers.labels import Labels
 from aqt.data.readers.registered import read_registered, registered_images
-from aqt.data.readers.summary import skipped_image_lines
+from aqt.data.readers.summary import Summary
 from aqt.errors import InputError
 
 __all__ = ["LabelledSet", "class_names_of", "image_summary", "list_images", "load_labelled", "register_benchmarks"]
@@ -31,7 +31,7 @@ def load_labelled(dataset: str, images: str = "", split: str = "") -> LabelledSe
     """Read labels and check them against their images.
 
     Args:
-        dataset: a registered name, or the path of COCO, YOLO or Pascal VOC labels.
+        dataset: a registered name, or the path of labels in one of the formats of docs/datasets.md.
         images: the folder of the images, where the layout does not show it.
         split: "train" or "val": which to take if the path holds several, as a data.yaml does.
     """
@@ -57,7 +57,8 @@ def list_images(dataset: str) -> list[str]:
     else:
         raise InputError(f"{dataset} is a file; give a folder of images")
     if not files:
-        raise InputError(f"{dataset} holds no images ({', '.join(IMAGE_SUFFIXES)})")
+        skipped = "".join(f"; {line}" for line in image_summary(dataset))
+        raise InputError(f"{dataset} holds no images ({', '.join(IMAGE_SUFFIXES)}){skipped}")
     return [str(file) for file in files]
 
 
@@ -65,7 +66,9 @@ def image_summary(dataset: str) -> list[str]:
     """Short lines that count the image files that `list_images` skips in a folder. Empty if it skips none."""
     if _benchmark(dataset) or dataset in DatasetCatalog:
         return []
-    return skipped_image_lines([_existing(dataset)])
+    summary = Summary()
+    summary.count_unreadable_images([_existing(dataset)])
+    return summary.lines()
 
 
 def _benchmark(dataset: str, images: str = "") -> Split | None:
@@ -90,5 +93,5 @@ def _existing(dataset: str) -> Path:
     if not exists:
         similar = get_close_matches(dataset, [*SPLITS, *DatasetCatalog], n=1)
         hint = f"; did you mean {similar[0]}?" if similar else ""
-        raise InputError(f"{dataset}: no such file, folder or registered dataset{hint}")
+        raise InputError(f"{shortened(dataset)}: no such file, folder or registered dataset{hint}")
     return path

@@ -9,7 +9,11 @@ from aqt.data.labelled import LabelledSet
 
 
 def write_coco(dataset: LabelledSet, path: Path, image_folder: Path) -> None:
-    """File names are relative to `image_folder`. Ids count from 1: pycocotools takes 0 for "unmatched"."""
+    """Write a dataset to `path`, with file names relative to `image_folder`, which the file records.
+
+    Ids count from 1, since pycocotools takes 0 for "unmatched". A difficult object is a crowd region to other
+    tools, and has "difficult": 1 as well.
+    """
     images: list[dict] = []
     annotations: list[dict] = []
     for image_id, record in enumerate(dataset.records, 1):
@@ -27,8 +31,13 @@ def write_coco(dataset: LabelledSet, path: Path, image_folder: Path) -> None:
                     "iscrowd": box["iscrowd"],
                 }
             )
+            if box.get("difficult"):
+                annotations[-1]["difficult"] = 1
     coco = {
-        "info": {"protocol": dataset.protocol},
+        "info": {
+            "protocol": dataset.protocol,
+            "image_folder": Path(os.path.relpath(image_folder, path.parent)).as_posix(),
+        },
         "categories": [{"id": number, "name": name} for number, name in enumerate(dataset.class_names, 1)],
         "images": images,
         "annotations": annotations,

@@ -1,11 +1,12 @@
 """Parsing text, JSON, YAML and XML within the limits. No document can run code or load another file."""
 
+import codecs
 import io
 import json
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -18,6 +19,12 @@ from aqt.errors import InputError
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _MALFORMED = ValueError, LookupError, TypeError, AttributeError, OSError, RecursionError, MemoryError, expat.ExpatError
+_INVALID_TOKEN = expat.errors.codes[expat.errors.XML_ERROR_INVALID_TOKEN]
+_ENCODING_ERRORS = (
+    expat.errors.codes[expat.errors.XML_ERROR_UNKNOWN_ENCODING],
+    expat.errors.codes[expat.errors.XML_ERROR_INCORRECT_ENCODING],
+)
+_HEAD_BYTES = 65536  # enough to tell a file's format
 _TOO_DEEP = f"nested too deeply; the limit is {limits.NESTING} levels"
 
 
@@ -45,10 +52,14 @@ def _problem(error: Exception) -> str:
             return f"{error} is missing"
         case OSError():
             return error.strerror or str(error)
+        case UnicodeDecodeError() if error.object.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "not UTF-8 text but UTF-16; save it as UTF-8"
         case UnicodeError():
             return "not UTF-8 text; save it as UTF-8"
         case json.JSONDecodeError():
             return f"cut off or not valid JSON: {error}"
+        case expat.ExpatError() if error.code == _INVALID_TOKEN:
+            return f"cut off or not valid XML: {error}; if it is in another encoding, save it as UTF-8"
         case expat.ExpatError():
             return f"cut off or not valid XML: {error}"
         case RecursionError():
@@ -61,6 +72,7 @@ def _problem(error: Exception) -> str:
 
 
 def user_path(text: str | os.PathLike) -> Path:
+    """A path as a user typed it, with ~ for the home folder."""
     # Path.expanduser raises at a name such as "~old".
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
@@ -72,23 +84,49 @@ def text_lines(path: Path, limit: int) -> Iterator[tuple[str, str]]:
             yield f"{path}, line {number}", line
 
 
+def text_start(path: Path) -> str:
+    """The start of a file as text, to tell its format by. Whoever reads the whole file reports its faults."""
+    return _head(path).decode("utf-8-sig", errors="replace")
+
+
+def first_line(path: Path) -> str:
+    """The first line that is not blank or a comment, to tell a file's format by."""
+    for line in text_start(path).splitlines():
+        if line.strip() and not line.lstrip().startswith("#"):
+            return line.strip()
+    return ""
+
+
+def xml_root_tag(path: Path) -> str:
+    """The name of an XML file's outermost element, or an empty string if the file does not start as XML."""
+    tags: list[str] = []
+    parser = _xml_parser()
+    parser.StartElementHandler = lambda tag, _attributes: tags.append(tag)
+    with suppress(*_MALFORMED):  # Whoever reads the whole file reports what is wrong with it.
+        parser.Parse(_head(path))
+    return tags[0] if tags else ""
+
+
 def read_text(path: Path, limit: int) -> str:
+    """The UTF-8 text of a file of at most `limit` bytes."""
     with reading(path):
         return _content(path, limit).decode("utf-8-sig")
 
 
 def read_json(path: Path, limit: int) -> Any:
+    """The parsed content of a JSON file of at most `limit` bytes."""
     with reading(path):
         return json.loads(_content(path, limit))
 
 
 def read_yaml(path: Path, loader: type[yaml.BaseLoader | yaml.SafeLoader]) -> Any:
+    """The parsed content of a YAML file, which must be within the limits also with its aliases written out."""
     with reading(path):
         content = _content(path, limits.SETTINGS_BYTES)
         try:
             # Between these two steps of `yaml.load`, an alias is still a reference that costs nothing.
             parser = loader(content)
-            root = parser.get_single_node()
+            root = _yaml_root(parser)
             return root and parser.construct_document(_checked_yaml(root))
         except yaml.MarkedYAMLError as error:  # its own text would quote the file's lines
             line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -97,34 +135,54 @@ def read_yaml(path: Path, loader: type[yaml.BaseLoader | yaml.SafeLoader]) -> An
             raise InputError(f"{path}{line}: not plain YAML: {problem}{hint}") from None
         except yaml.reader.ReaderError as error:
             raise ValueError(f"not UTF-8 text at position {error.position}; save it as UTF-8") from None
-        except OverflowError:
-            raise ValueError("not plain YAML: an escape names no character") from None
 
 
-def read_xml(path: Path) -> Element:
-    builder, parser, depth = TreeBuilder(), expat.ParserCreate(), 0
+def read_xml(path: Path, limit: int = limits.IMAGE_LABELS_BYTES) -> Element:
+    """The outermost element of an XML file of at most `limit` bytes."""
+    builder, parser, depth = TreeBuilder(), _xml_parser(), 0
 
-    def start(tag: str, _attributes: dict[str, str]) -> None:
+    def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth
         depth += 1
         if depth > limits.NESTING:
             raise ValueError(_TOO_DEEP)
-        builder.start(tag, {})
+        builder.start(tag, attributes)
 
     def end(tag: str) -> None:
         nonlocal depth
         depth -= 1
         builder.end(tag)
 
+    parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, builder.data
+    declared: list[str | None] = []
+    parser.XmlDeclHandler = lambda _version, encoding, _standalone: declared.append(encoding)
+    with reading(path):
+        try:
+            parser.Parse(_content(path, limit), True)
+        except (ValueError, LookupError, expat.ExpatError):
+            if declared and parser.ErrorCode in _ENCODING_ERRORS:
+                problem = f"its encoding, {declared[0]}, is not read; save it as UTF-8, and declare that in line 1"
+                raise ValueError(problem) from None
+            raise
+    return builder.close()
+
+
+def _xml_parser() -> expat.XMLParserType:
     def refuse_definitions(*_: object) -> None:
         raise ValueError("XML entities and other definitions in a DOCTYPE are not supported")
 
-    parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, builder.data
+    parser = expat.ParserCreate()
     parser.EntityDeclHandler = parser.AttlistDeclHandler = parser.SkippedEntityHandler = refuse_definitions
     parser.buffer_text = True
-    with reading(path):
-        parser.Parse(_content(path, limits.IMAGE_LABELS_BYTES), True)
-    return builder.close()
+    return parser
+
+
+def _head(path: Path) -> bytes:
+    with suppress(OSError):
+        if path.is_file():  # and not a pipe or a device
+            with path.open("rb") as file:
+                return file.read(_HEAD_BYTES)
+    return b""
 
 
 def _content(path: Path, limit: int) -> bytes:
@@ -134,6 +192,13 @@ def _content(path: Path, limit: int) -> bytes:
     if status.st_size > limit:
         raise ValueError(f"larger than the limit of {limit // limits.MIB} MiB")
     return path.read_bytes()
+
+
+def _yaml_root(parser: yaml.BaseLoader | yaml.SafeLoader) -> yaml.Node | None:
+    try:
+        return parser.get_single_node()
+    except (OverflowError, ValueError):  # from `chr`, and which of the two depends on the version of Python
+        raise ValueError("not plain YAML: an escape names no character") from None
 
 
 def _checked_yaml(root: yaml.Node) -> yaml.Node:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from unicodedata import normalize
 
+from aqt.data.documents import shortened
 from aqt.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 
 def class_spelling(name: str) -> str:
-    """Without the differences that do not show: no-break or doubled spaces, and macOS's split accents."""
+    """A class name without what does not show: no-break or doubled spaces, and macOS's split accents."""
     return " ".join(normalize("NFC", name).split())
 
 
@@ -29,7 +30,7 @@ class LabelledSet:
 
     Each record has `file_name`, `height`, `width`, a unique `image_id` and `annotations`. Each annotation
     has a `bbox` (XYXY_ABS, inside the image, not empty), `bbox_mode`, `iscrowd`, and a `category_id` that
-    indexes `class_names`.
+    indexes `class_names`. A difficult object of Pascal VOC has `iscrowd` set, and `difficult` too.
     """
 
     name: str
@@ -54,20 +55,25 @@ class LabelledSet:
     def with_classes(self, class_names: Sequence[str]) -> "LabelledSet":
         """Renumber the classes by name, ignoring case. Boxes of other classes go; every image stays."""
         matches = self.match_classes(class_names)
-        others = [name for name, match in zip(self.class_names, matches, strict=True) if match is None]
-        if others:
-            logger.info("%s: leaving out the boxes of %s", self.name, ", ".join(others))
+        records, left_out = [], Counter[str]()
+        for record in self.records:
+            annotations = []
+            for box in record["annotations"]:
+                match = matches[box["category_id"]]
+                if match is None:
+                    left_out[self.class_names[box["category_id"]]] += 1
+                else:
+                    annotations.append({**box, "category_id": match})
+            records.append({**record, "annotations": annotations})
 
-        def renumbered(boxes: list[dict]) -> list[dict]:
-            return [
-                {**box, "category_id": match} for box in boxes if (match := matches[box["category_id"]]) is not None
-            ]
-
-        records = [{**record, "annotations": renumbered(record["annotations"])} for record in self.records]
-        return replace(self, class_names=list(class_names), records=records)
+        summary = list(self.summary)
+        if left_out:
+            summary.append(f"{left_out.total()} boxes of other classes are left out: {shortened(', '.join(left_out))}")
+            logger.info("%s: %s", self.name, summary[-1])
+        return replace(self, class_names=list(class_names), records=records, summary=summary)
 
     def box_counts(self) -> list[int]:
-        """Boxes of each class, without crowd regions."""
+        """The number of boxes of each class, without crowd regions and difficult objects."""
         counts = Counter(
             box["category_id"] for record in self.records for box in record["annotations"] if not box["iscrowd"]
         )

@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from aqt.data import limits
 from aqt.data.benchmarks.bdd100k import BDD100K, daytime_images
 from aqt.data.benchmarks.cityscapes import CITYSCAPES, clear_images, foggy_copy, foggy_images
 from aqt.data.benchmarks.download import STREET_CLASSES, Download
 from aqt.data.benchmarks.sim10k import SIM10K, sim10k_images
+from aqt.data.documents import read_json
 from aqt.data.labelled import LabelledSet
 from aqt.data.readers.check import check_labels
 from aqt.data.readers.coco import read_coco
+from aqt.data.readers.labels import Request
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class Split:
         download, path = self.download, self.download.prepared(f"{self.labels_of or self.name}.json")
         if not path.is_file():
             raise download.missing(f"{self.name} is not prepared: {path} is missing")
-        labels = read_coco(path)
+        labels = read_coco(path, read_json(path, limits.COCO_BYTES), Request())
+        labels.merge_duplicates = False
         labels.image_folders = []  # exact paths: another fog level must not stand in for a missing file
         for image in labels.images:
             image.file_name = str(download.require(self.own_image(download.folder / image.file_name)))

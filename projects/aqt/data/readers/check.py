@@ -1,7 +1,6 @@
 """Checking what a reader found against the images, the same way for every format."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,17 +8,20 @@ from detectron2.structures import BoxMode
 
 from aqt.data.images import image_size
 from aqt.data.labelled import LabelledSet, class_key, class_spelling
-from aqt.data.readers.labels import ImageLabels, Labels
+from aqt.data.readers.labels import Box, ImageLabels, Labels
 from aqt.data.readers.locate import locate_images
 from aqt.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_SWAPPED, _CLIPPED, _DROPPED = "had swapped corners", "were clipped", "were dropped as empty or outside"
+_SWAPPED = "boxes had swapped corners"
+_CLIPPED = "boxes were clipped"
+_DROPPED = "boxes were dropped as empty or outside"
+_ROUNDING = 0.05  # in pixels: a box that leaves the image by less is not worth counting
 
 
 def distinct_classes(names: Iterable[str]) -> list[str]:
-    """Each class once, in its first spelling."""
+    """Each class once, in its first spelling and in the order of `names`."""
     spellings: dict[str, str] = {}
     for name in names:
         spellings.setdefault(class_key(name), class_spelling(name))
@@ -35,23 +37,16 @@ def check_labels(name: str, labels: Labels) -> LabelledSet:
     _refuse_fractions(name, labels)
     class_names = distinct_classes(labels.class_names)
     indices = {class_key(class_name): index for index, class_name in enumerate(class_names)}
-    records, repairs, examples = [], Counter[str](), {}
+    if len(class_names) < len({class_spelling(each) for each in labels.class_names}):
+        labels.summary.note("Classes whose names differ only in letter case are merged")
+    records = []
     for number, (image, file) in enumerate(zip(labels.images, locate_images(labels), strict=True), 1):
         width, height = _checked_size(image, file)
-        annotations = []
-        for box in image.boxes:
-            corners, repair = _fit(box.corners, width, height, labels.relative)
-            if repair:
-                repairs[repair] += 1
-                examples[repair] = image.origin
-            if repair != _DROPPED:
-                annotation = {
-                    "bbox": corners,
-                    "bbox_mode": BoxMode.XYXY_ABS,
-                    "category_id": indices[class_key(box.class_name)],
-                    "iscrowd": int(box.crowd),
-                }
-                annotations.append(annotation if box.area is None else {**annotation, "area": box.area})
+        annotations = [_annotation(box, indices) for box in _repaired_boxes(image, width, height, labels)]
+        if not image.has_label_file:
+            labels.summary.count("images have no label file and count as background", file)
+        elif not annotations:
+            labels.summary.count("images have no boxes and count as background", file)
         records.append(
             {
                 "file_name": str(file),
@@ -61,13 +56,48 @@ def check_labels(name: str, labels: Labels) -> LabelledSet:
                 "annotations": annotations,
             }
         )
-    for repair, count in repairs.items():
-        logger.warning("%s: %d boxes %s (for example in %s)", name, count, repair, examples[repair])
-    summary = [f"{count} boxes {repair}" for repair, count in repairs.items()]
-    labelled = LabelledSet(name, class_names, records, labels.protocol, summary=summary)
+    labelled = LabelledSet(name, class_names, records, labels.protocol, summary=labels.summary.lines())
+    for line in labelled.summary:
+        logger.warning("%s: %s", name, line)
     boxes, first = sum(labelled.box_counts()), records[0]["file_name"]
     logger.info("%s: %d boxes in %d images, such as %s", name, boxes, len(records), first)
     return labelled
+
+
+def _repaired_boxes(image: ImageLabels, width: int, height: int, labels: Labels) -> list[Box]:
+    """The image's boxes in pixels, without empty ones and duplicates. The summary counts each repair."""
+    boxes, seen = [], set()
+    for box in image.boxes:
+        corners, repair = _fit(box.corners, width, height, labels.relative)
+        if repair:
+            labels.summary.count(repair, image.origin)
+        if repair == _DROPPED:
+            continue
+        identity = (class_key(box.class_name), box.crowd, box.difficult, *(round(value, 2) for value in corners))
+        if labels.merge_duplicates and identity in seen:
+            labels.summary.count("duplicate boxes were dropped", image.origin)
+            continue
+        seen.add(identity)
+        if box.difficult:
+            labels.summary.count("difficult objects are neither trained on nor scored", image.origin)
+        elif box.crowd:
+            labels.summary.count("crowd regions (iscrowd) are neither trained on nor scored", image.origin)
+        boxes.append(box._replace(corners=corners))
+    return boxes
+
+
+def _annotation(box: Box, class_indices: dict[str, int]) -> dict:
+    annotation = {
+        "bbox": box.corners,
+        "bbox_mode": BoxMode.XYXY_ABS,
+        "category_id": class_indices[class_key(box.class_name)],
+        "iscrowd": int(box.crowd or box.difficult),  # which keeps it out of training, also in Detectron2
+    }
+    if box.difficult:
+        annotation["difficult"] = 1
+    if box.area is not None:
+        annotation["area"] = box.area
+    return annotation
 
 
 def _refuse_fractions(name: str, labels: Labels) -> None:
@@ -98,4 +128,8 @@ def _fit(corners: list[float], width: int, height: int, relative: bool) -> tuple
     top, bottom = sorted(min(max(y, 0.0), float(height)) for y in (y1, y2))
     if left == right or top == bottom:
         return [], _DROPPED
-    return [left, top, right, bottom], _SWAPPED if x1 > x2 or y1 > y2 else _CLIPPED
+    fitted = [left, top, right, bottom]
+    if x1 > x2 or y1 > y2:
+        return fitted, _SWAPPED
+    overhang = max(-x1, -y1, x2 - width, y2 - height)
+    return fitted, _CLIPPED if overhang > _ROUNDING else ""

@@ -11,6 +11,7 @@ from aqt.errors import InputError
 
 
 def registered_images(name: str) -> list[Path]:
+    """The image files of a registered dataset, which must all exist."""
     records = _records(name)
     with reading(f"{name}, a record"):
         files = [Path(record["file_name"]) for record in records]
@@ -20,6 +21,7 @@ def registered_images(name: str) -> list[Path]:
 
 
 def read_registered(name: str) -> Labels:
+    """The labels of a registered dataset, whose metadata must have `thing_classes`."""
     records = _records(name)  # first: Detectron2's COCO loader sets the classes as it runs
     class_names = list(MetadataCatalog.get(name).get("thing_classes", ()))
     if not class_names:
@@ -52,4 +54,6 @@ def _box(annotation: dict, class_names: list[str]) -> Box:
         raise ValueError("a bbox must be four numbers, in XYXY_ABS or XYWH_ABS")
     if mode == BoxMode.XYWH_ABS:
         bbox[2:] = bbox[0] + bbox[2], bbox[1] + bbox[3]
-    return Box(class_names[int(index)], bbox, flag(annotation.get("iscrowd"), "iscrowd"))
+    crowd = flag(annotation.get("iscrowd"), "iscrowd")
+    difficult = crowd and annotation.get("difficult") == 1
+    return Box(class_names[int(index)], bbox, crowd and not difficult, difficult=difficult)

@@ -1,220 +1,174 @@
-"""YOLO: one text file an image, in fractions of its size, and one file that names the classes."""
+"""YOLO: one text file an image, in fractions of its size, and a file that names the classes."""
 
-import logging
-from pathlib import Path, PurePosixPath
+from collections.abc import Sequence
+from pathlib import Path
 
-import yaml
-
-from aqt.data import limits
-from aqt.data.documents import YAML_SUFFIXES, read_text, read_yaml, reading, shortened, text_lines
-from aqt.data.images import IMAGE_SUFFIXES, find_files
-from aqt.data.readers.labels import Box, ImageLabels, Labels, checked_name, numbers
-from aqt.data.readers.locate import ImageFolder
-from aqt.data.readers.splits import choose_split, split_folder, split_named
+from aqt.data.documents import first_line, reading, shortened
+from aqt.data.images import find_files
+from aqt.data.labelled import class_key
+from aqt.data.readers.labels import Box, ImageLabels, Labels, Request
+from aqt.data.readers.layout import IMAGE_FOLDERS, first_holding, label_folders_for
+from aqt.data.readers.lists import choose_list, dataset_folder
+from aqt.data.readers.splits import ALL, choose_split, split_folders, split_named
+from aqt.data.readers.yolo_pairs import Pairs, folder_pair, pair_folder, pair_listed
+from aqt.data.readers.yolo_rows import corner_rule, is_yolo_row, read_rows
+from aqt.data.readers.yolo_settings import (
+    SETTINGS_SUFFIXES,
+    Settings,
+    find_names_file,
+    find_settings,
+    read_class_names,
+    read_settings,
+)
 from aqt.errors import InputError
 
-logger = logging.getLogger(__name__)
 
-_NAMES_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "_darknet.labels")
+def read_yolo(path: Path, request: Request) -> Labels:
+    """Read YOLO labels, given their data.yaml or obj.data, a list of images, or a folder of the dataset."""
+    if path.is_file() and path.suffix.lower() in SETTINGS_SUFFIXES:
+        folder, settings = path.parent, read_settings(path)
+        sources = _sources(folder, settings, request)
+    elif path.is_file():
+        folder, sources = dataset_folder(path), [path]
+        settings = find_settings(folder)
+    else:
+        folder, settings = path, find_settings(path)
+        sources = _sources(folder, settings, request)
 
-
-def read_yolo(path: Path, images: Path | None = None, split: str = "") -> Labels:
-    """`path` is data.yaml, the dataset's folder, or a folder of labels in it."""
-    path = path.absolute()
-    names_file = path if path.is_file() else find_names_file(path)
-    if names_file is None:
-        raise InputError(f"{path}: YOLO labels need their class names in a data.yaml or classes.txt nearby")
-    with reading(names_file):
-        settings = _settings(names_file)
-        class_names = _class_names(settings)
-        folder = path.parent if path.is_file() else path
-        splits = _splits_in(folder, settings, names_file.parent)
-        if "kpt_shape" in settings:
-            raise ValueError("these are keypoint labels, which would be read as polygons; export boxes")
-
-    if images:
-        image_folder = split_folder(images.absolute(), split)
-        # The folder may hold the images of several splits.
-        within = {name: part for name, part in splits.items() if part.is_file() or image_folder in part.parents}
-        source = choose_split(names_file, within, split) if within else image_folder
-        image_folder = image_folder if source.is_file() else source
-        files = _pair_folders(image_folder, _labels_for(image_folder, folder, split))
+    pairs: Pairs = {}
+    for source in sources:
         if source.is_file():
-            files = {image: files[image] for image in _listed(source, ImageFolder(image_folder))}
-    else:
-        source = choose_split(names_file, splits, split) if splits else _images_for(folder, split)
-        files = _pair_listed(source) if source.is_file() else _pair_folders(source, _usual_labels(source))
-    if not any(files.values()):
+            pairs |= pair_listed(source, settings.file.parent if settings else folder, request)
+        else:
+            pairs |= pair_folder(source, request)
+    if not any(pairs.values()):
         raise InputError(f"{path}: none of the images has a label file")
-    labelled = [_read_image_labels(image, file, class_names) for image, file in files.items()]
-    return Labels(class_names, labelled, [], "YOLO labels", relative=True)
+    class_names, images = _read_files(pairs, folder, settings, request)
+    return Labels(class_names, images, [], "YOLO labels", relative=True, summary=request.summary, merge_duplicates=True)
 
 
-def find_names_file(folder: Path) -> Path | None:
-    """The file that names the classes, in the folder or up to two above it."""
-    folder = folder.absolute()
-    files = (parent / name for parent in (folder, *folder.parents[:2]) for name in _NAMES_FILES)
-    return next((file for file in files if file.is_file()), None)
+def _sources(folder: Path, settings: Settings | None, request: Request) -> list[Path]:
+    """The folders or lists that make up the requested split."""
+    if request.images and not (request.images.name.lower() in IMAGE_FOLDERS and request.images.parent == folder):
+        # A folder of images inside the dataset chooses its own labels.
+        own_labels = first_holding(label_folders_for(request.images), (".txt",))
+        if own_labels and own_labels != folder and own_labels.is_relative_to(folder):
+            return [own_labels]
+
+    if settings and settings.splits:
+        stated = _stated_sources(folder, settings, request)
+        if stated:
+            return stated
+
+    label_folder = folder
+    if folder.name.lower() in IMAGE_FOLDERS or not find_files(folder, (".txt",)):
+        label_folder = first_holding(label_folders_for(folder), (".txt",)) or folder
+    files = _likely_label_files(label_folder)
+    image_list = choose_list(label_folder, files, request)
+    return [image_list] if image_list else split_folders(label_folder, files, request)
 
 
-def _settings(names_file: Path) -> dict:
-    if names_file.suffix.lower() not in YAML_SUFFIXES:
-        return {"names": read_text(names_file, limits.SETTINGS_BYTES).rstrip().splitlines()}
-    # BaseLoader builds only strings, lists and maps: no tag runs, and a class called "no" stays "no".
-    settings = read_yaml(names_file, yaml.BaseLoader)
-    if not isinstance(settings, dict):
-        raise KeyError("names")
-    return settings
+def _stated_sources(folder: Path, settings: Settings, request: Request) -> list[Path]:
+    """The same according to the settings. It is empty if they do not divide this folder."""
+    root, splits = settings.file.parent, settings.splits
+    present = {name: paths for name, paths in splits.items() if any(path.exists() for path in paths)}
+    if not present:
+        gone = shortened(next(iter(splits.values()))[0])
+        request.summary.note(f"The splits in {settings.file.name}, such as {gone}, are gone, so the folders decide")
+        return []
+    if folder != root:
+        _, own_images = folder_pair(folder)
+        if any(path.is_dir() and folder_pair(path)[1] == own_images for paths in present.values() for path in paths):
+            return [folder]
+        has_lists = folder.parent == root and not split_named(folder.name)
+        present = {
+            name: paths
+            for name, paths in present.items()
+            if all(has_lists if path.is_file() else path.is_relative_to(own_images) for path in paths)
+        }
+        if len(present) < 2:
+            return []
+    elif settings.file.suffix == ".data" and len(present) == 1:  # CVAT lists every export as train.
+        return []
+
+    for note in settings.notes:
+        request.summary.note(note)
+    for name in splits.keys() - present.keys():
+        if folder == root and request.split and request.split in (name, split_named(name)):
+            raise InputError(f"{settings.file}: {shortened(splits[name][0])} holds no images; it does not exist")
+    if request.split in ("", ALL) and len({tuple(paths) for paths in present.values()}) == 1:
+        return next(iter(present.values()))
+    return present[choose_split(settings.file, present, request.split, "splits")]
 
 
-def _class_names(settings: dict) -> list[str]:
-    names = settings["names"]
-    if not names:
-        raise ValueError("no class is named")
-    if isinstance(names, dict):
-        if set(names) != set(map(str, range(len(names)))):
-            raise ValueError(f"the keys of 'names' must be the numbers 0 to {len(names) - 1}")
-        names = [names[str(index)] for index in range(len(names))]
-    if not isinstance(names, list):
-        raise ValueError("the class names must be a list, or a map from 0, 1, ...")
-    return [checked_name(name) for name in names]
+def _likely_label_files(folder: Path) -> list[Path]:
+    """The text files that show the layout: those of folders that hold labels, without notes and lists."""
+    files, holds_labels = [], set()
+    for file in find_files(folder, (".txt",)):
+        if file.parent != folder and file.parent in holds_labels:
+            files.append(file)
+        elif is_yolo_row(first_line(file)):
+            holds_labels.add(file.parent)
+            files.append(file)
+        elif file.parent != folder and file.stat().st_size == 0 and not split_named(file.stem):
+            files.append(file)
+    return files
 
 
-def _splits_in(folder: Path, settings: dict, root: Path) -> dict[str, Path]:
-    """How the dataset at `root` divides the labels in `folder`."""
-    if folder not in (root, root / "labels"):
-        return {}
-    splits = _named_splits(settings, root) or _darknet_lists(root)
-    if not splits and any(map(split_named, settings)):
-        logger.warning("None of the splits that the YAML file names is in %s, so it does not divide the images.", root)
-    if folder == root:
-        return splits
-    own = {name: part for name, part in splits.items() if part.is_file() or folder in _usual_labels(part).parents}
-    return own if len(own) > 1 else {}
+def _read_files(
+    pairs: Pairs, folder: Path, settings: Settings | None, request: Request
+) -> tuple[list[str], list[ImageLabels]]:
+    """All class names, and the boxes of each image."""
+    label_files = [file for file in pairs.values() if file]
+    names_of = {
+        parent: _class_names_for(parent, folder, settings, request)
+        for parent in sorted({file.parent for file in label_files})
+    }
+    rows_of = {file: read_rows(file) for file in label_files}
+    hints = settings or Settings(folder, [])
+    all_rows = [row for rows in rows_of.values() for row in rows]
+    corners_of = corner_rule(all_rows, hints.keypoint_values, hints.are_polygons, request.summary)
 
-
-def _named_splits(settings: dict, root: Path) -> dict[str, Path]:
-    """The folders or lists of images that data.yaml names."""
-    splits, former_root = {}, None
-    for key in sorted(filter(split_named, settings), key=lambda key: split_named(key) != "train"):
-        if not (entry := settings[key]):
-            continue
-        if not isinstance(entry, str):
-            raise ValueError(f"'{key}' must be one folder or one .txt list")
-        parts = PurePosixPath(entry.replace("\\", "/")).parts or (".",)
-        as_written = root.joinpath(settings.get("path", ""), *parts)
-        path, dropped = (as_written, ()) if as_written.exists() else _without_leading_folders(parts, root)
-        if path is None:
-            continue
-        if not path.is_dir() and path.suffix.lower() != ".txt":
-            raise ValueError(f"'{key}' must be one folder or one .txt list")
-        former_root = dropped if former_root is None else former_root
-        if dropped and dropped != former_root:  # It is another dataset's, which is missing, and not a moved one's.
-            path = as_written
-        elif dropped:
-            logger.warning("There is no %s, so %s is read in its place.", shortened(as_written), path)
-        splits[split_named(key)] = path / "images" if (path / "images").is_dir() else path
-    return splits
-
-
-def _without_leading_folders(parts: tuple[str, ...], root: Path) -> tuple[Path | None, tuple[str, ...]]:
-    """They are often another machine's. Returns the path in `root`, and the folders that were dropped."""
-    for start in range(len(parts)):
-        # "images" alone would fit any split.
-        if (not start or parts[start:] != ("images",)) and (path := root.joinpath(*parts[start:])).exists():
-            return path, tuple(part for part in parts[:start] if part != "..")
-    return None, ()
-
-
-def _darknet_lists(folder: Path) -> dict[str, Path]:
-    """train.txt, valid.txt and the like, if they divide the images."""
-    images = {image.stem for image in folder.iterdir() if image.suffix.lower() in IMAGE_SUFFIXES}
-    lists = {split_named(file.stem): file for file in sorted(folder.glob("*.txt")) if file.stem not in images}
-    lists.pop("", None)
-    return lists if len(lists) > 1 else {}
-
-
-def _images_for(folder: Path, split: str) -> Path:
-    folder = split_folder(folder, split)
-    if (folder / "images").is_dir():
-        return split_folder(folder / "images", split)
-    return _counterpart(folder, "labels", "images") or folder
-
-
-def _labels_for(image_folder: Path, folder: Path, split: str) -> Path:
-    """Where in `folder` the labels of images that may lie elsewhere are."""
-    usual = _usual_labels(image_folder)
-    if usual.is_relative_to(folder) and find_files(usual, (".txt",)):
-        return usual
-    folder = split_folder(folder, split)
-    return split_folder(folder / "labels", split) if (folder / "labels").is_dir() else folder
-
-
-def _usual_labels(image_folder: Path) -> Path:
-    return _counterpart(image_folder, "images", "labels") or image_folder
-
-
-def _counterpart(folder: Path, name: str, other: str) -> Path | None:
-    """The existing folder whose path has `other` in place of the last `name`."""
-    for parent in (folder, *folder.parents):
-        if parent.name == name:
-            counterpart = parent.with_name(other) / folder.relative_to(parent)
-            return counterpart if counterpart.is_dir() else None
-    return None
-
-
-def _pair_folders(image_folder: Path, label_folder: Path) -> dict[Path, Path | None]:
-    """Each image with its label file. An image without objects needs none."""
-    names = {image: image.relative_to(image_folder).with_suffix("") for image in find_files(image_folder)}
-    if not names:
-        raise InputError(f"{image_folder} holds no images; give the folder of the images")
-    files = {file.relative_to(label_folder).with_suffix(""): file for file in find_files(label_folder, (".txt",))}
-    if orphans := sorted(name for name in files.keys() - names.values() if not _is_about_dataset(files[name])):
-        raise InputError(f"{files[orphans[0]]}: there is no image of that name in {image_folder}")
-    return {image: files.get(name) for image, name in names.items()}
-
-
-def _listed(image_list: Path, folder: ImageFolder) -> list[Path]:
     images = []
-    for origin, line in text_lines(image_list, limits.IMAGE_LIST_BYTES):
-        # A data.yaml can name any text file as its list, so other lines are not quoted.
-        with reading(origin):
-            if not line.lower().endswith(IMAGE_SUFFIXES) and not folder.matches(line):
-                raise ValueError("not the name of an image")
-            images.append(folder.only_match(line, origin))
-    return images
+    for image, file in pairs.items():
+        labels = ImageLabels(str(file or image), str(image), has_label_file=file is not None)
+        images.append(labels)
+        if file is None:
+            continue
+        names = names_of[file.parent]
+        for row in rows_of[file]:
+            with reading(row.origin):
+                if not (row.class_index.is_integer() and 0 <= row.class_index < len(names)):
+                    raise ValueError(f"class {row.class_index:g} is not one of the {len(names)} named, counting from 0")
+                labels.boxes.append(Box(names[int(row.class_index)], corners_of(row.values)))
+
+    name_lists: list[Sequence[str]] = list(names_of.values())
+    if not hints.are_numbered:
+        name_lists.insert(0, hints.class_names)
+    return [name for names in name_lists for name in names], images
 
 
-def _pair_listed(image_list: Path) -> dict[Path, Path | None]:
-    images = _listed(image_list, ImageFolder(image_list.parent, guessed=True))
-    files = {image: _usual_labels(image.parent) / f"{image.stem}.txt" for image in images}
-    return {image: file if file.is_file() else None for image, file in files.items()}
+def _class_names_for(label_folder: Path, folder: Path, settings: Settings | None, request: Request) -> list[str]:
+    """The names that the rows in one folder count in. labelImg gives each folder a list in an order of its own."""
+    top = settings.file.parent if settings else folder.parent
+    below_top = [each for each in (label_folder, *label_folder.parents) if top in each.parents]
+    own_file = next(filter(None, map(find_names_file, below_top or [label_folder])), None)
+    if own_file is None or (settings and own_file.parent == top):
+        settings = settings or find_settings(label_folder)
+        if settings is None:
+            raise InputError(
+                f"{label_folder}: YOLO labels need their class names; list them in {folder / 'classes.txt'}, one a line"
+            )
+        return settings.class_names
 
-
-def _is_about_dataset(file: Path) -> bool:
-    return file.name in _NAMES_FILES or file.name.startswith("README") or bool(split_named(file.stem))
-
-
-def _read_image_labels(image: Path, file: Path | None, class_names: list[str]) -> ImageLabels:
-    labels = ImageLabels(str(file or image), str(image))
-    for origin, line in text_lines(file, limits.IMAGE_LABELS_BYTES) if file else ():
-        with reading(origin):
-            labels.boxes.append(_box(numbers(line.split(), "the fields"), class_names))
-    return labels
-
-
-def _box(fields: list[float], class_names: list[str]) -> Box:
-    index, *values = fields
-    if not (index.is_integer() and 0 <= index < len(class_names)):
-        raise ValueError(f"class {index:g} is not one of the {len(class_names)} named, counting from 0")
-    if len(values) == 4:
-        x, y, width, height = values
-        corners = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    elif len(values) >= 6 and len(values) % 2 == 0:
-        xs, ys = values[::2], values[1::2]
-        corners = [min(xs), min(ys), max(xs), max(ys)]
-    else:
-        raise ValueError(f"expected 'class x y width height' or a polygon, not {len(fields)} numbers")
-    if max(values) > 2:  # a little over 1 is only a box that sticks out
-        raise ValueError(f"{max(values):g} looks like pixels; YOLO needs fractions of the image's size")
-    return Box(class_names[int(index)], corners)
+    names = read_class_names(own_file)
+    if settings is None or settings.are_numbered:
+        return names
+    own_keys, keys = list(map(class_key, names)), list(map(class_key, settings.class_names))
+    if all(own == key for own, key in zip(own_keys, keys, strict=False)):
+        return max(names, settings.class_names, key=len)
+    # Someone who writes a data.yaml may have renamed or renumbered the classes, and left the old list behind.
+    if settings.file.suffix.lower() in SETTINGS_SUFFIXES and not set(own_keys) <= set(keys):
+        raise InputError(f"{own_file} and {settings.file} name different classes; correct or remove the stale one")
+    request.summary.count(f"folders number their classes by a list of their own, not by {settings.file.name}", own_file)
+    return names
