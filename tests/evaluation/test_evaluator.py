@@ -7,6 +7,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 import torch
+from detectron2.evaluation.pascal_voc_evaluation import voc_eval
 from detectron2.structures import Boxes, BoxMode, Instances
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -182,3 +183,57 @@ def test_three_processes_on_two_images_equal_one(tmp_path):
     for process in processes:
         process.join()
     assert by_rank == {0: score(AP50Evaluator(dataset), predictions), 1: {}, 2: {}}
+
+
+def with_difficult(images):
+    """A set of cars, in which every box that is marked as a crowd is a difficult object."""
+    dataset = labelled(["car"], images)
+    for record in dataset.records:
+        for box in record["annotations"]:
+            box["difficult"] = box["iscrowd"]
+    return dataset
+
+
+@pytest.mark.parametrize(
+    ("found", "ap50"),
+    [
+        ([[100, 100, 180, 180]] * 2, 100),  # any number of detections of the difficult object
+        ([[110, 110, 130, 130]], 50),  # a small box inside it, which a crowd region would excuse
+    ],
+)
+def test_a_difficult_object_excuses_only_detections_of_itself(found, ap50):
+    dataset = with_difficult([[(BOX, 0, 0), ([100, 100, 180, 180], 0, 1)]])
+    predictions = {1: [*((box, 0, 0.9) for box in found), (BOX, 0, 0.5)]}
+    assert score(AP50Evaluator(dataset), predictions)["bbox"]["AP50"] == pytest.approx(ap50)
+
+
+def test_a_detection_goes_to_the_label_that_it_overlaps_most_even_if_that_is_difficult():
+    beside = [12, 10, 32, 30]
+    evaluator = AP50Evaluator(with_difficult([[(BOX, 0, 0), (beside, 0, 1)], [(BOX, 0, 0)]]))
+    assert score(evaluator, {1: [(beside, 0, 0.9)]})["bbox"]["AP50"] == 0
+    # A second detection of the ordinary box is false, although it overlaps the difficult one enough.
+    twice = {1: [(BOX, 0, 0.9), (BOX, 0, 0.8)], 2: [(BOX, 0, 0.7)]}
+    assert score(evaluator, twice)["bbox"]["AP50"] == pytest.approx(100 * (51 + 50 * 2 / 3) / 101)
+
+
+def test_difficult_objects_agree_with_detectron2_s_voc_evaluation(tmp_path):
+    draw = np.random.default_rng(0)
+    objects = [[50 * column, 0, 50 * column + 40, 40] for column in range(4)]
+    labels = [[(box, 0, int(draw.random() < 0.4)) for box in objects] for _ in range(10)]
+    predictions, lines = {}, []
+    for number, boxes in enumerate(labels, 1):
+        corners = np.repeat(objects, 3, axis=0) + draw.uniform(0, 14, (12, 4)) * [1, 1, -1, -1]
+        predictions[number] = [(box, 0, draw.random()) for box in corners.tolist()]
+        # The devkit counts the last row and column, so its boxes start one pixel later.
+        lines += [f"{number} {value} {x + 1} {y + 1} {x2} {y2}" for (x, y, x2, y2), _, value in predictions[number]]
+        xml = "".join(
+            f"<object><name>car</name><pose/><truncated>0</truncated><difficult>{difficult}</difficult><bndbox>"
+            f"<xmin>{x + 1}</xmin><ymin>{y + 1}</ymin><xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox></object>"
+            for (x, y, x2, y2), _, difficult in boxes
+        )
+        (tmp_path / f"{number}.xml").write_text(f"<annotation>{xml}</annotation>")
+    (tmp_path / "car.txt").write_text("\n".join(lines))
+    (tmp_path / "val.txt").write_text("\n".join(map(str, predictions)))
+    recall, precision, _ = voc_eval(*(str(tmp_path / name) for name in ("{}.txt", "{}.xml", "val.txt")), "car")
+    expected = np.mean([precision[recall >= level].max(initial=0) for level in np.linspace(0, 1, 101)])
+    assert score(AP50Evaluator(with_difficult(labels)), predictions)["bbox"]["AP50"] == pytest.approx(100 * expected)

@@ -17,7 +17,7 @@ RECALL_LEVELS = np.linspace(0, 1, 101)
 
 
 class Matches(NamedTuple):
-    """Detections and what became of them. One that is neither a hit nor a miss fell on a crowd region."""
+    """Detections and what became of them. One that is neither a hit nor a miss fell on an ignored label."""
 
     scores: np.ndarray  # [D]
     classes: np.ndarray  # [D]
@@ -26,7 +26,7 @@ class Matches(NamedTuple):
 
 
 def detection_limit(images: Iterable[list[dict]]) -> float:
-    """COCO's, unless some image has more boxes of one class: a perfect detector would then miss some."""
+    """How many detections of a class count in an image: COCO's 100, or all if some image has more such labels."""
     counts = (Counter(label["category_id"] for label in labels if not label["iscrowd"]) for labels in images)
     return math.inf if any(count > MAX_DETECTIONS for each in counts for count in each.values()) else MAX_DETECTIONS
 
@@ -37,17 +37,27 @@ def match_image(
     """Let each detection, best first, take the free label of its class that it overlaps most.
 
     `boxes` [D, 4] and the annotations in `labels` are XYXY in pixels. Of each class, `limit` detections count.
+
+    Two kinds of label are ignored. A crowd region excuses a detection that takes no label and lies mostly inside it,
+    as in COCO. A difficult object excuses a detection that overlaps it by the threshold's IoU and more than any
+    other label, as in Pascal VOC; such a detection takes no label.
     """
     order = np.lexsort((-scores, classes))
     rank_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
     order = order[rank_in_class < limit]
     boxes, scores, classes = boxes[order].astype(np.float64), scores[order], classes[order]
 
-    crowd = np.array([label["iscrowd"] for label in labels], dtype=bool)
+    ignored = np.array([label["iscrowd"] for label in labels], dtype=bool)
+    difficult = ignored & np.array([label.get("difficult", 0) for label in labels], dtype=bool)
+    crowd = ignored & ~difficult
     overlaps = _overlaps(boxes, np.array([label["bbox"] for label in labels]).reshape(-1, 4), crowd)
     overlaps[classes[:, None] != np.array([label["category_id"] for label in labels])] = 0
     on_crowd = overlaps[:, crowd].max(axis=1, initial=0)[:, None] >= IOU_THRESHOLDS
-    overlaps = overlaps[:, ~crowd][:, ::-1]  # reversed: COCO gives a tie to the last label
+    best_difficult = overlaps[:, difficult].max(axis=1, initial=0)
+    prefers_difficult = best_difficult > overlaps[:, ~ignored].max(axis=1, initial=0)
+    on_difficult = prefers_difficult[:, None] & (best_difficult[:, None] >= IOU_THRESHOLDS)
+    overlaps[prefers_difficult] = 0
+    overlaps = overlaps[:, ~ignored][:, ::-1]  # reversed: COCO gives a tie to the last label
 
     hits = np.zeros_like(on_crowd)
     free = np.ones((len(IOU_THRESHOLDS), overlaps.shape[1]), dtype=bool)  # [T, G]
@@ -55,7 +65,7 @@ def match_image(
         available = overlaps[detection] * free
         hit = hits[detection] = available.max(axis=1) >= IOU_THRESHOLDS
         free[hit, available.argmax(axis=1)[hit]] = False
-    return Matches(scores, classes, hits, ~hits & ~on_crowd)
+    return Matches(scores, classes, hits, ~hits & ~on_crowd & ~on_difficult)
 
 
 def precision_curves(images: list[Matches], box_counts: dict[int, int]) -> np.ndarray:
