@@ -31,7 +31,7 @@ def build(make_tree, tmp_path, monkeypatch):
 
     def build(form, *options, sizes=SIZES):
         person = "pedestrian" if form == "2020" else "person"
-        boxes = [("car", 10, 5, 30.01, 7.5), (person, 120, 5, 140, 7.4), ("car", 1, 1, 9, 9), ("bus", 1, 1, 9, 9)]
+        boxes = [("car", 10, 5, 29.01, 6.5), (person, 120, 5, 140, 6.4), ("car", 1, 1, 8, 8), ("bus", 1, 1, 9, 9)]
         labels = [{"category": n, "box2d": dict(zip(("x1", "y1", "x2", "y2"), b, strict=True))} for n, *b in boxes]
         times = {f"{n // 3:x}-{n % 3}": ("daytime", "night", "dawn/dusk")[n % 3] for n in range(72)}
         frames = {name: {"name": f"{name}.jpg", "attributes": {"timeofday": time}} for name, time in times.items()}

@@ -96,7 +96,7 @@ def test_bdd100k(make_tree, prepare, boxes_of, form):
     root = make_tree(bdd100k_files(form, "train") | bdd100k_files(form, "val"))
     prepare("bdd100k")
     dataset = load_labelled("bdd100k_daytime_val")
-    expected = [(name, 10, 5, 30.5, 15) for name in ("person", "bicycle", "motorcycle", "train")]
+    expected = [(name, 10, 5, 31.5, 16) for name in ("person", "bicycle", "motorcycle", "train")]
     assert boxes_of(dataset) == [expected, []]
     assert dataset.unscored == ("train",) and form in dataset.protocol
     for file in root.rglob("*.json"):

@@ -116,7 +116,8 @@ def test_bdd100k_frames_read_back(make_tree, per_image, seed):
         own = {"frames": [{"objects": labels}]} if per_image else {"labels": labels or None}
         frames[number] = {"name": f"{number}" + ".jpg" * (not per_image), "attributes": {"timeofday": time}, **own}
         if time == "daytime":
-            expected.append((f"{number}.jpg", [(classes[kind], box) for kind, _, *box in boxes if classes[kind]]))
+            kept = [(classes[kind], [x1, y1, x2 + 1, y2 + 1]) for kind, _, x1, y1, x2, y2 in boxes if classes[kind]]
+            expected.append((f"{number}.jpg", kept))
     files = {f"labels/{number}.json": frame for number, frame in frames.items()}
     files = files if per_image else {"labels": draw.sample(list(frames.values()), len(frames))}
     root = make_tree({name: json.dumps(content, indent=draw.choice([None, 2])) for name, content in files.items()})

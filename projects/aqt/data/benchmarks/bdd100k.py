@@ -29,7 +29,9 @@ LABEL_FORMS = {
 }
 BDD100K = Download(
     "bdd100k",
-    "the 100K images and the detection labels from https://bdd-data.berkeley.edu/",
+    "the 100K images and the detection labels from https://bdd-data.berkeley.edu/\n"
+    "    That site is often down. Copies: https://dl.cv.ethz.ch/bdd100k/data/, https://archive.org/download/bdd100k\n"
+    "    and, with the 2018 labels, https://www.kaggle.com/datasets/solesensei/solesensei_bdd100k",
     (
         "images/100k/{train,val}/<name>.jpg",
         "and one of",
@@ -55,7 +57,7 @@ def prepare_bdd100k(labels: str | None = None) -> None:
     for split, path in paths.items():
         name = f"bdd100k_daytime_{split}"
         images = read_frames(path, name, ["daytime"])["daytime"]
-        protocol = f"daytime images, {form} labels"
+        protocol = f"daytime images, {form} labels, boxes with their last row and column"
         dataset = save_split(BDD100K, name, Labels(list(STREET_CLASSES), images, [folders[split]], protocol))
         names = (Path(record["file_name"]).relative_to(BDD100K.folder) for record in dataset.records)
         write_atomically(_image_list(split), "".join(f"{name.as_posix()}\n" for name in names))
@@ -72,6 +74,7 @@ def find_labels(form: str | None) -> tuple[str, dict[str, Path]]:
 
 
 def image_folder(split: str) -> Path:
+    """The folder of the images of "train" or "val", which must exist."""
     return BDD100K.require(BDD100K.folder / "images" / "100k" / split)
 
 
@@ -148,6 +151,7 @@ def _frame(frame: dict, origin: str, times: Collection[str]) -> _Frame | None:
         boxes = []
         for label in objects or ():
             if (box := label.get("box2d")) and (category := class_key(label["category"])) not in _NOT_CLASSES:
-                corners = numbers([box[key] for key in ("x1", "y1", "x2", "y2")], "box2d")
-                boxes.append(Box(_CLASS_OF_CATEGORY.get(category, category), corners))
+                x1, y1, x2, y2 = numbers([box[key] for key in ("x1", "y1", "x2", "y2")], "box2d")
+                # x2 and y2 are the last column and row: BDD100k's own tools take the width as x2 - x1 + 1.
+                boxes.append(Box(_CLASS_OF_CATEGORY.get(category, category), [x1, y1, x2 + 1, y2 + 1]))
         return time, ImageLabels(origin, frame["name"].strip().removesuffix(".jpg") + ".jpg", boxes)
