@@ -7,7 +7,7 @@ Both return their tokens twice, before and after the FFN, since adapters read th
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from aqt.layers.blocks import FeedForward, ResidualNorm, init_xavier
+from aqt.layers.blocks import FeedForward, Linear, ResidualNorm, init_xavier
 
 
 class AttentionBlock(nn.Module):
@@ -16,7 +16,7 @@ class AttentionBlock(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.dropout = heads, dropout
-        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+        self.query, self.key, self.value, self.output = (Linear(width, width) for _ in range(4))
         self.norm = ResidualNorm(width, dropout)
         init_xavier(self)
 

@@ -3,10 +3,9 @@
 from itertools import pairwise
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from aqt.ops import drop, drop_then_relu_
+from aqt.ops import drop, drop_then_relu_, linear
 from aqt.ops.eager import runs_eagerly_on_cpu
 
 # The CPU runs an FFN on this many tokens at a time. The pieces stay in the cache, and fit the gaps in the heap.
@@ -20,12 +19,19 @@ def init_xavier(module: nn.Module) -> None:
             nn.init.xavier_uniform_(parameter)
 
 
+class Linear(nn.Linear):
+    """`nn.Linear`, computed by `aqt.ops.linear`, which is faster on some CPUs."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
 class MLP(nn.Module):
     """Three linear maps with ReLUs between them: [..., width] to [..., outputs]."""
 
     def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise((width, width, width, outputs)))
+        self.layers = nn.ModuleList(Linear(*sizes) for sizes in pairwise((width, width, width, outputs)))
 
     def forward(self, tokens: Tensor) -> Tensor:
         *hidden_layers, last_layer = self.layers
@@ -51,9 +57,9 @@ class FeedForward(nn.Module):
 
     def __init__(self, width: int, hidden_width: int, dropout: float) -> None:
         super().__init__()
-        self.expand = nn.Linear(width, hidden_width)
+        self.expand = Linear(width, hidden_width)
         self.dropout = dropout
-        self.contract = nn.Linear(hidden_width, width)
+        self.contract = Linear(hidden_width, width)
         self.norm = ResidualNorm(width, dropout)
         init_xavier(self)
 
@@ -67,4 +73,4 @@ class FeedForward(nn.Module):
     def _transform(self, rows: Tensor) -> Tensor:
         hidden, factor = drop_then_relu_(self.expand(rows), self.dropout if self.training else 0)
         weight = self.contract.weight if factor == 1 else self.contract.weight * factor
-        return self.norm(rows, F.linear(hidden, weight, self.contract.bias))
+        return self.norm(rows, linear(hidden, weight, self.contract.bias))

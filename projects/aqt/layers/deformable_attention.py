@@ -8,6 +8,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from aqt.layers.blocks import Linear
 from aqt.layers.grid import TokenGrid
 from aqt.ops import deformable_attention
 
@@ -18,10 +19,10 @@ class DeformableAttention(nn.Module):
     def __init__(self, width: int, heads: int, levels: int, points: int) -> None:
         super().__init__()
         self.heads, self.levels, self.points = heads, levels, points
-        self.offsets = nn.Linear(width, heads * levels * points * 2)
-        self.weights = nn.Linear(width, heads * levels * points)
-        self.value = nn.Linear(width, width)
-        self.output = nn.Linear(width, width)
+        self.offsets = Linear(width, heads * levels * points * 2)
+        self.weights = Linear(width, heads * levels * points)
+        self.value = Linear(width, width)
+        self.output = Linear(width, width)
 
         for zeroed in (self.offsets.weight, *self.weights.parameters(), self.value.bias, self.output.bias):
             nn.init.zeros_(zeroed)
