@@ -1,6 +1,6 @@
 """Packs what `python -m benchmarks.gpu` needs on a GPU host that has PyTorch, but no network and no Detectron2.
 
-Copy the checkout with the bundle, and run there: PYTHONPATH=build/gpu/packages python3 -m benchmarks.gpu
+Copy the checkout with the bundle, and run there: PYTHONPATH=$PWD/build/gpu/packages python3 -m benchmarks.gpu
 """
 
 import argparse
