@@ -126,6 +126,19 @@ def test_a_permission_error_is_one_message(monkeypatch, name):
     assert message_of([name]) == "aqt: cannot access /private/file: Permission denied"
 
 
+@pytest.mark.parametrize(("call", "command"), [("stat", "train --config-file"), ("scandir", "report")])
+def test_a_path_that_may_not_be_read_is_not_called_missing(monkeypatch, call, command):
+    allowed = getattr(os, call)
+
+    def guarded(path, **options):
+        if str(path).endswith("private"):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return allowed(path, **options)
+
+    monkeypatch.setattr(os, call, guarded)
+    assert message_of([*command.split(), "private"]) == "aqt: private: Permission denied"
+
+
 def test_a_batch_that_the_processes_cannot_share(scenes, tmp_path):
     arguments = ["train", "--config-file", "small/aqt.yaml", "--num-gpus", 3, *tiny.command_line(scenes, tmp_path)]
     assert "3 processes cannot share a batch of 2" in message_of(arguments)

@@ -2,8 +2,10 @@
 
 import difflib
 import os
+import stat
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -72,8 +74,9 @@ def dump_config(cfg: CfgNode) -> str:
 def _find(recipe: str | os.PathLike, folder: Path) -> Path:
     with reading(shortened(folder / recipe)):
         for path in (folder / user_path(recipe), RECIPES / recipe):
-            if path.is_file():
-                return path.resolve()
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if stat.S_ISREG(path.stat().st_mode):  # `is_file` would hide a permission error.
+                    return path.resolve()
     names = [path.relative_to(RECIPES).as_posix() for path in RECIPES.rglob("*.yaml")]
     close = difflib.get_close_matches(str(recipe), names, n=3)
     hint = f" Packaged recipes with similar names: {', '.join(close)}." if close else ""

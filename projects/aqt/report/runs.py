@@ -102,7 +102,7 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
 
 def _read_run(folder: Path) -> Run:
     with reading(folder):
-        if folder.is_dir():
+        with suppress(FileNotFoundError, NotADirectoryError):
             os.scandir(folder).close()  # A folder that may not be read would otherwise look empty.
         newest = newest_checkpoint(folder)
     if newest is None:
