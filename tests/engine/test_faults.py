@@ -30,6 +30,7 @@ ENDLESS = {"SOLVER.MAX_ITER": 10**6, "SOLVER.CHECKPOINT_PERIOD": 0}
 
 def train(scenes, folder, settings, prepare=None):
     arguments = ["train", "--resume", "--config-file", "small/aqt.yaml"]
+    folder.with_suffix(".err").touch()  # On a busy machine, a kill may come before the job has opened it.
     return Job([*arguments, *tiny.command_line(scenes, folder, LIGHT | settings)], folder.with_suffix(".err"), prepare)
 
 
