@@ -22,27 +22,27 @@ def linear(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return F.linear(tokens, weight, bias)
     if tokens.dtype != torch.float32 or tokens.numel() < MIN_ROWS * tokens.shape[-1]:
         return F.linear(tokens, weight, bias)
-    return _OneDnnLinear.apply(tokens, weight, bias)
+    rows = _OneDnnLinear.apply(tokens.flatten(0, -2), weight, bias)
+    return rows if tokens.ndim == 2 else rows.unflatten(0, tokens.shape[:-1])
 
 
 class _OneDnnLinear(torch.autograd.Function):
-    """PyTorch has this operator for its compiler, without a derivative."""
+    """For a matrix of rows [N, C]. PyTorch has this operator for its compiler, without a derivative."""
 
     @staticmethod
-    def forward(ctx: Any, tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(tokens, weight)
-        return torch.ops.mkldnn._linear_pointwise(tokens, weight, bias, "none", [], "")
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        tokens, weight = ctx.saved_tensors
-        # oneDNN is very slow on a weight that is neither a dense matrix nor the transpose of one.
-        rows, gradient_rows = tokens.flatten(0, -2).contiguous(), gradient.flatten(0, -2)
-        for_tokens = for_weight = for_bias = None
+        rows, weight = ctx.saved_tensors
+        for_rows = for_weight = for_bias = None
         if ctx.needs_input_grad[0]:
-            for_tokens = _OneDnnLinear.apply(gradient, weight.T, None)
+            for_rows = _OneDnnLinear.apply(gradient, weight.T, None)
         if ctx.needs_input_grad[1]:
-            for_weight = _OneDnnLinear.apply(gradient_rows.T, rows.T, None)
+            # oneDNN is very slow on a weight that is neither a dense matrix nor the transpose of one.
+            for_weight = _OneDnnLinear.apply(gradient.T, rows.contiguous().T, None)
         if ctx.needs_input_grad[2]:
-            for_bias = gradient_rows.sum(dim=0)
-        return for_tokens, for_weight, for_bias
+            for_bias = gradient.sum(dim=0)
+        return for_rows, for_weight, for_bias
