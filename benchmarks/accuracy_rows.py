@@ -72,6 +72,9 @@ _LATE_CHANGES = {
     "without queries": _queries(),
     "with strong queries": _queries(*QUERIES),
 }
+# Self-training goes wrong most easily when it starts early. The guard is off, so that a collapse shows in the score.
+_EARLY = {"SOLVER.BURN_IN": SHARED_STEPS, "MODEL.TEACHER.STOP_ON_COLLAPSE": False}
+_SAFEGUARDS = ("without the ceiling", "without doubtful boxes", "without averaging")
 
 LONG_PLUS = _plus("long_plus", "plus", {"TEST.EVAL_PERIOD": 100}, steps=2100, burn_in="long_restyled")
 TABLES = {
@@ -90,6 +93,10 @@ TABLES = {
         _changed("without restyling", {"INPUT.STRONG.RESTYLE": 0}),
         _changed("without colour", {"INPUT.STRONG.COLOUR": 0}),
         *(_changed(title, change, burn_in="restyled") for title, change in _LATE_CHANGES.items()),
+    ],
+    "plus, self-training in all 700 steps": [
+        _changed("early", _EARLY),
+        *(_changed(f"early {title}", _EARLY | _LATE_CHANGES[title]) for title in _SAFEGUARDS),
     ],
     "AQT with only": [
         _small("_".join(kept), " and ".join(kept), "aqt", _queries(*kept) | {"SOLVER.BURN_IN": 0}, shifts=("fog",))
