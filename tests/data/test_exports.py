@@ -67,6 +67,7 @@ SHAPES = {
         {"a.json": labelme(*({"label": "car", "group_id": 0, "points": [[x, 5], [x + 5, 15]]} for x in (10, 25)))},
         [CAR],
     ),
+    "labelme spelling": ({"a.json": labelme(RECTANGLE | {"shape_type": " Rectangle"})}, [CAR]),
     "labelme point": ({"a.json": labelme(RECTANGLE, RECTANGLE | {"shape_type": "point", "points": [[1, 1]]})}, [CAR]),
     "cvat rotated": ({"a.xml": cvat(CVAT_BOX.replace("/>", ' rotation="90"/>'))}, [("car", 15, 0, 25, 20)]),
     "cvat polygon and tag": ({"a.xml": cvat('<polygon label="car" points="10,5;30,9;20,15"/><tag label="x"/>')}, [CAR]),
@@ -125,6 +126,7 @@ def test_shapes(make_tree, boxes_of, name):
         {"classes.txt": "car", "a.jpg": SIZE, "a.jpg.txt": ROW},
         {"classes.txt": "car", "a.jpg": SIZE, "a.txt": ROW, "masks/a.png": SIZE},
         {"obj.names": "car", "images.txt": "data/a.jpg", "data/a.jpg": SIZE, "data/a.txt": ROW},
+        yolo(ROW) | {"runs/detect/val/labels/a.txt": f"{ROW} 0.9", "runs/detect/val/a.jpg": SIZE},
         {f"unpacked/road/{name}": content for name, content in yolo(ROW).items()},
     ],
 )
@@ -161,6 +163,8 @@ def test_yolo_rows_and_layouts(make_tree, boxes_of, files):
         ({"annotations/default.json": '{"categories": {}, "items": []}'}, "Datumaro"),
         ({"gt/gt.txt": "1,1,10,5,20,10,1,1,1.0", "gt/labels.txt": "car"}, "MOT"),
         ({"Label/a.txt": "Traffic light 10 5 30 15"}, "Open Images"),
+        ({"a.json": labelme(RECTANGLE | {"shape_type": "cuboid"})}, "'cuboid' is not known"),
+        ({"a.json": labelme(RECTANGLE | {"label": "car\0"})}, "control character"),
         ({"export.zip": ""}, "unpack"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -268,6 +272,16 @@ SPLIT_LAYOUTS = {
         **{"annotations_train.json": coco("a.jpg"), "annotations_valid.json": coco("b.jpg"), "notes.json": "{}"},
         **{"images/train/a.jpg": SIZE, "images/val/b.jpg": SIZE, "images/train/b.jpg": (9, 9)},
     },
+    "flat voc": {
+        "Annotations/a.xml": VOC,
+        "Annotations/b.xml": VOC,
+        "images/train/a.jpg": SIZE,
+        "images/val/b.jpg": SIZE,
+    },
+    "flat yolo": {
+        **{"classes.txt": "car", "labels/a.txt": ROW, "labels/b.txt": ROW},
+        **{"images/train/a.jpg": SIZE, "images/val/b.jpg": SIZE},
+    },
     "cvat project": {
         "annotations.xml": f"<annotations>{TWO_SUBSETS}</annotations>",
         **{"images/Train/a.jpg": SIZE, "images/Validation/b.jpg": SIZE},
@@ -307,6 +321,28 @@ def test_a_split_that_cannot_be_read_is_not_suggested(make_tree):
     with pytest.raises(InputError) as refusal:
         load_labelled(str(root))
     assert str(root / "train.json") in str(refusal.value) and str(root / "val.json") not in str(refusal.value)
+
+
+def test_one_coco_file_is_divided_by_its_images_unless_it_is_named_for_a_split(make_tree):
+    both = json.loads(coco("train/a.jpg"))
+    both["images"].append({"id": 2, "file_name": "val/b.jpg"})
+    root = make_tree(dict.fromkeys(["all.json", "my_val.json"], json.dumps(both)))
+    make_tree({"train/a.jpg": SIZE, "val/b.jpg": SIZE})
+    assert files_of(load_labelled(str(root / "all.json"), split="val"), root) == ["val/b.jpg"]
+    assert len(load_labelled(str(root / "my_val.json"), split="val").records) == 2
+
+
+def test_given_images_of_another_split_are_not_background(make_tree):
+    files = {f"set/{name}": content for name, content in pairs("*/train", "*/val").items()}
+    root = make_tree(files | dict.fromkeys(["fog/a.jpg", "fog/b.jpg", "fog/empty.jpg"], SIZE))
+    dataset = load_labelled(str(root / "set"), str(root / "fog"), "train")
+    assert files_of(dataset, root) == ["fog/a.jpg", "fog/empty.jpg"]
+
+
+@pytest.mark.parametrize("folders", [("*", "holdout/*"), ("*/fold1", "*/fold2")])
+def test_held_out_folders_are_never_joined_unasked(make_tree, folders):
+    with pytest.raises(InputError, match="may be splits"):
+        load_labelled(str(make_tree(pairs(*folders))))
 
 
 def test_folders_of_videos_are_one_split(make_tree):

@@ -62,6 +62,7 @@ class AP50Evaluator(DatasetEvaluator):
         self.reset()
 
     def reset(self) -> None:
+        """Forget the detections seen so far."""
         self._matches: dict[int | str, Matches] = {}
 
     def process(self, inputs: list[dict], outputs: list[dict]) -> None:

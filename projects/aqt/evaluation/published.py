@@ -8,6 +8,8 @@ from aqt.data.labelled import class_key
 
 @dataclass(frozen=True)
 class Published:
+    """The paper's AP50 for one task, in percent, and the number of images that it was measured on."""
+
     task: str
     images: int
     source_only: float

@@ -23,6 +23,8 @@ def curves_to_json(class_names: Iterable[str], curves: np.ndarray) -> str:
 
 @dataclass
 class Report:
+    """The scores of one evaluation, with the images, classes and protocol that they were measured on."""
+
     dataset: str
     protocol: str
     images: int
@@ -32,9 +34,11 @@ class Report:
     paper: Published | None
 
     def to_json(self) -> str:
+        """The content of results.json."""
         return json.dumps({"metric": METRIC, **asdict(self)}, indent=2) + "\n"
 
     def to_text(self) -> str:
+        """A table of AP50 by class for the log, with the paper's rows where they are comparable."""
         keys = ["AP50", *(f"AP50-{name}" for name in self.classes), "AP", "AP75"]
         rows: list[list] = [["this model", *(self.bbox[key] for key in keys)]]
         if self.paper:

@@ -44,6 +44,7 @@ def prepare_cityscapes() -> None:
 
 
 def clear_images(split: str) -> list[Path]:
+    """The clear images of "train" or "val", sorted. No label file is opened."""
     return _files(split, _CLEAR)
 
 
@@ -53,6 +54,7 @@ def foggy_images(split: str) -> list[Path]:
 
 
 def foggy_copy(clear_image: Path) -> Path:
+    """The path of the same scene in fog of beta 0.02."""
     return _same_scene(clear_image, _FOGGY)
 
 

@@ -31,14 +31,16 @@ class Split:
     note: str = ""  # what it adds to their protocol
 
     def __call__(self) -> list[dict]:
+        """The split's records, as Detectron2's standard dicts."""
         return self.load().records
 
     def load(self) -> LabelledSet:
+        """Read the labels that the benchmark's script prepared, and check them against the images."""
         download, path = self.download, self.download.prepared(f"{self.labels_of or self.name}.json")
         if not path.is_file():
             raise download.missing(f"{self.name} is not prepared: {path} is missing")
         labels = read_coco(path, read_json(path, limits.COCO_BYTES), Request())
-        labels.merge_duplicates = False
+        labels.merge_duplicates, labels.split_by_images = False, None
         labels.image_folders = []  # exact paths: another fog level must not stand in for a missing file
         for image in labels.images:
             image.file_name = str(download.require(self.own_image(download.folder / image.file_name)))

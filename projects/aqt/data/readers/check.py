@@ -10,6 +10,7 @@ from aqt.data.images import image_size
 from aqt.data.labelled import LabelledSet, class_key, class_spelling
 from aqt.data.readers.labels import Box, ImageLabels, Labels
 from aqt.data.readers.locate import locate_images
+from aqt.data.readers.splits import images_in_split
 from aqt.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -39,8 +40,12 @@ def check_labels(name: str, labels: Labels) -> LabelledSet:
     indices = {class_key(class_name): index for index, class_name in enumerate(class_names)}
     if len(class_names) < len({class_spelling(each) for each in labels.class_names}):
         labels.summary.note("Classes whose names differ only in letter case are merged")
+    files = locate_images(labels)
+    in_split = images_in_split(labels, files)
     records = []
-    for number, (image, file) in enumerate(zip(labels.images, locate_images(labels), strict=True), 1):
+    for number, (image, file) in enumerate(zip(labels.images, files, strict=True), 1):
+        if file not in in_split:
+            continue
         width, height = _checked_size(image, file)
         annotations = [_annotation(box, indices) for box in _repaired_boxes(image, width, height, labels)]
         if not image.has_label_file:

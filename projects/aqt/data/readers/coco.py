@@ -9,7 +9,7 @@ from aqt.data.documents import reading, shortened
 from aqt.data.readers.labels import Box, ImageLabels, Labels, Request, checked_name, flag, numbers
 from aqt.data.readers.layout import LABEL_FOLDERS, image_folders_near, is_derived_folder
 from aqt.data.readers.shapes import polygon_box, rotated_box
-from aqt.data.readers.splits import split_mentioned, split_named
+from aqt.data.readers.splits import split_left_to_images, split_mentioned, split_named
 from aqt.errors import InputError
 
 _LISTS = ("images", "annotations", "categories")
@@ -60,6 +60,7 @@ def read_coco(path: Path, coco: Any, request: Request) -> Labels:
     protocol = shortened(info.get("protocol") or "COCO labels")
     result = request.labels(class_names, list(by_id.values()), _image_folders(path, info), protocol)
     result.exact_folders = [path.parent.parent]
+    result.split_by_images = split_left_to_images(path, request)
     return result
 
 

@@ -9,7 +9,7 @@ from aqt.data.documents import read_xml, reading
 from aqt.data.readers.labels import NOT_BOXES, Box, ImageLabels, Labels, Request, checked_name, classes_in, numbers
 from aqt.data.readers.layout import image_folders_near
 from aqt.data.readers.shapes import ellipse_box, polygon_box, rotated_box
-from aqt.data.readers.splits import ALL, choose_split, splits_among
+from aqt.data.readers.splits import ALL, choose_split, split_left_to_images, splits_among
 from aqt.data.readers.summary import Summary
 from aqt.errors import InputError
 
@@ -38,7 +38,10 @@ def read_cvat(path: Path, request: Request) -> Labels:
 
     with reading(path):
         class_names = [*_declared_classes(root), *classes_in(images)]
-    return request.labels(class_names, images, image_folders_near(path), "CVAT labels")
+    labels = request.labels(class_names, images, image_folders_near(path), "CVAT labels")
+    if len(subsets) == 1:
+        labels.split_by_images = split_left_to_images(path, request)
+    return labels
 
 
 def _declared_classes(root: Element) -> list[str]:

@@ -8,6 +8,7 @@ from aqt.data.readers.labels import Box, ImageLabels, Labels, Request, checked_n
 from aqt.data.readers.layout import image_folders_near
 from aqt.data.readers.locate import is_image_name
 from aqt.data.readers.shapes import ellipse_box, polygon_box, rotated_box
+from aqt.data.readers.splits import split_left_to_images
 from aqt.data.readers.summary import Summary
 
 _CLASS_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
@@ -37,6 +38,7 @@ def read_label_studio(path: Path, tasks: list[dict], request: Request) -> Labels
     labels = request.labels(classes_in(images), images, image_folders_near(path), "Label Studio labels")
     labels.relative = True
     labels.exact_folders = [path.parent.parent]
+    labels.split_by_images = split_left_to_images(path, request)
     return labels
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from aqt.data import limits
 from aqt.data.documents import read_json, reading
+from aqt.data.labelled import class_key
 from aqt.data.readers.labels import NOT_BOXES, Box, ImageLabels, Labels, Request, checked_name, flag, numbers
 from aqt.data.readers.locate import FileFinder, written_path
 from aqt.data.readers.per_image import read_per_image
@@ -14,6 +15,7 @@ from aqt.data.readers.shapes import ellipse_box, polygon_box
 
 _RECTANGLES = ("rectangle", "oriented_rectangle", "rotation")  # a rotated one lists its four corners
 _OUTLINES = ("polygon", "mask")
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
 
 def is_labelme(document: object) -> bool:
@@ -46,7 +48,7 @@ def _read_file(file: Path, image_name: str, request: Request, finder: FileFinder
     for index, shape in enumerate(shapes):
         origin = f"{file}, shapes[{index}]"
         with reading(origin):
-            kind, name = shape.get("shape_type") or "polygon", checked_name(shape["label"])
+            kind, name = class_key(shape.get("shape_type") or "polygon"), checked_name(shape["label"])
             corners = _corners(kind, shape["points"])
             group = name, shape.get("group_id")
             is_part = kind in _OUTLINES and shape.get("group_id") is not None
@@ -79,4 +81,8 @@ def _corners(kind: str, points: list[list[float]]) -> list[float] | None:
     if kind == "mask":  # its two points are the first and the last pixel
         x1, y1, x2, y2 = polygon_box(coordinates)
         return [x1, y1, x2 + 1, y2 + 1]
-    return polygon_box(coordinates) if kind in (*_RECTANGLES, *_OUTLINES) else None
+    if kind in (*_RECTANGLES, *_OUTLINES):
+        return polygon_box(coordinates)
+    if kind not in _WITHOUT_AREA:
+        raise ValueError(f"the shape_type {kind!r:.80} is not known; draw a rectangle or a polygon")
+    return None

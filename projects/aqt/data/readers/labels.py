@@ -48,6 +48,7 @@ class Labels:
     exact_folders: list[Path] = field(default_factory=list)  # where a name may start, but nothing is searched
     covers_folder: bool = False  # an image of the folder that is not in `images` is worth counting
     merge_duplicates: bool = False  # a benchmark keeps them, so that its scores stay comparable
+    split_by_images: str | None = None  # the split to keep if the labels are undivided and the images are divided
 
 
 @dataclass
@@ -115,6 +116,8 @@ def checked_name(value: object) -> str:
     """A class's name as text that can be printed and saved."""
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise ValueError(f"a class name is empty or not text: {value!r:.80}")
+    if re.search(r"[\x00-\x08\x0e-\x1b\x7f]", str(value)):
+        raise ValueError(f"a class name holds a control character: {value!r:.80}")
     return str(value).encode().decode()  # an escape can spell half of a surrogate pair
 
 

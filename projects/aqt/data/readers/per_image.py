@@ -16,7 +16,7 @@ from aqt.data.readers.layout import (
 )
 from aqt.data.readers.lists import choose_list, dataset_folder, listed_names
 from aqt.data.readers.locate import FileFinder, stem_key
-from aqt.data.readers.splits import files_below, images_of_split, split_folders
+from aqt.data.readers.splits import files_below, images_of_split, split_folders, split_left_to_images
 from aqt.errors import InputError
 
 # Reads one label file, given the likely name of its image.
@@ -48,7 +48,10 @@ def read_per_image(path: Path, files: Sequence[Path], request: Request, read_fil
     labels = request.labels(classes_in(images), images, folders, protocol)
     if request.images:
         labels.image_folders = [images_of_split(request.images, label_folder)]
-    labels.covers_folder = image_list is None
+    if image_list:
+        labels.covers_folder = False
+    else:
+        labels.split_by_images = split_left_to_images(root, request)
     return labels
 
 

@@ -1,12 +1,13 @@
 """Choosing one split of a dataset that holds several. Reading them all would mix training and test data."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from aqt.data.documents import shortened
-from aqt.data.readers.labels import Request
+from aqt.data.readers.labels import Labels, Request
 from aqt.data.readers.layout import IMAGE_FOLDERS, LABEL_FOLDERS, subfolders
 from aqt.errors import InputError
 
@@ -93,9 +94,32 @@ def choose_split(origin: Path, options: Mapping[str, Sequence[Path]], split: str
 
 def split_folders(folder: Path, label_files: Sequence[Path], request: Request) -> list[Path]:
     """The folders below `folder` that hold the requested split of its label files, or else the folder itself."""
-    # Whoever gives night_val has chosen the split. Many a folder is called my_test, though.
-    is_chosen = split_of_folder(folder) or split_mentioned(_own_name(folder)) in ("train", "val")
-    return _split_folders(folder, label_files, request, bool(is_chosen) or request.split == ALL)
+    return _split_folders(folder, label_files, request, _is_one_split(folder) or request.split == ALL)
+
+
+def split_left_to_images(labels_path: Path, request: Request) -> str | None:
+    """The requested split if the folders of the images may still choose it, or None if these labels are one split."""
+    is_file = labels_path.is_file()
+    if is_file and split_mentioned(labels_path.stem):  # LVIS's val has images of COCO's train2017.
+        return None
+    return None if _is_one_split(labels_path.parent if is_file else labels_path) else request.split
+
+
+def images_in_split(labels: Labels, image_files: Sequence[Path]) -> set[Path]:
+    """The images to keep where one set of labels covers the images of train/ and val/ alike."""
+    if labels.split_by_images in (None, ALL):
+        return set(image_files)
+    folder = Path(os.path.commonpath({file.parent for file in image_files}))
+    if not has_split_folders(folder, image_files):
+        return set(image_files)
+    try:
+        parts = _split_folders(folder, image_files, Request(split=labels.split_by_images or ""), may_merge=True)
+    except SeveralChoices as choices:
+        raise InputError(f"{choices}; {choices.other_fix}, or read them together with `--split {ALL}`") from None
+    kept = set(files_below(parts, image_files))
+    others = [file for file in image_files if file not in kept]
+    labels.summary.count_files("images lie in the folder of another split and are left out", others)
+    return kept
 
 
 def has_split_folders(folder: Path, files: Sequence[Path]) -> bool:
@@ -143,6 +167,13 @@ def _split_folders(folder: Path, files: Sequence[Path], request: Request, may_me
         request.summary.count_files("label files outside the split folders are left out", loose_files + others)
         return [folder / chosen]
 
+    # Beside labels/, other folders hold backups or a detector's results.
+    usual = [name for name in names if name.lower() in LABEL_FOLDERS]
+    if len(usual) == 1 and len(names) > 1 and not _names_held_out_data(names):
+        others = [file for name in names if name not in usual for file in groups[name]]
+        request.summary.count_files(f"label files outside {usual[0]} are left out", loose_files + others)
+        return _split_folders(folder / usual[0], groups[usual[0]], request, may_merge)
+
     if len(names) > 1 and not may_merge and _may_be_splits(folder, names, bool(loose_files), request.split):
         raise SeveralChoices(
             f"{folder} holds several folders that may be splits: {shortened(', '.join(names))}",
@@ -160,12 +191,21 @@ def _split_folders(folder: Path, files: Sequence[Path], request: Request, may_me
 
 def _may_be_splits(folder: Path, names: Sequence[str], has_loose_files: bool, split: str) -> bool:
     """Whether sibling folders whose names do not tell could be the splits of a dataset."""
-    if any(_HELD_OUT_WORDS.intersection(_words(name)) for name in names):
+    if _names_held_out_data(names):
         return True
     if has_loose_files:
         return False
     each_is_a_dataset = all(subfolders(folder / name, LABEL_FOLDERS) for name in names)
     return each_is_a_dataset or (bool(split) and len(names) <= _MOST_SPLITS)
+
+
+def _names_held_out_data(names: Sequence[str]) -> bool:
+    return any(_HELD_OUT_WORDS.intersection(_words(name)) for name in names)
+
+
+def _is_one_split(folder: Path) -> bool:
+    # Whoever gives night_val has chosen the split. Many a folder is called my_test, though.
+    return bool(split_of_folder(folder)) or split_mentioned(_own_name(folder)) in ("train", "val")
 
 
 def _own_name(folder: Path) -> str:

@@ -9,7 +9,7 @@ from aqt.data.labelled import class_key
 from aqt.data.readers.labels import Box, ImageLabels, Labels, Request
 from aqt.data.readers.layout import IMAGE_FOLDERS, first_holding, label_folders_for
 from aqt.data.readers.lists import choose_list, dataset_folder
-from aqt.data.readers.splits import ALL, choose_split, split_folders, split_named
+from aqt.data.readers.splits import ALL, choose_split, split_folders, split_left_to_images, split_named
 from aqt.data.readers.yolo_pairs import Pairs, folder_pair, pair_folder, pair_listed
 from aqt.data.readers.yolo_rows import corner_rule, is_yolo_row, read_rows
 from aqt.data.readers.yolo_settings import (
@@ -35,16 +35,21 @@ def read_yolo(path: Path, request: Request) -> Labels:
         folder, settings = path, find_settings(path)
         sources = _sources(folder, settings, request)
 
+    root = settings.file.parent if settings else folder
     pairs: Pairs = {}
     for source in sources:
         if source.is_file():
-            pairs |= pair_listed(source, settings.file.parent if settings else folder, request)
+            pairs |= pair_listed(source, root, request)
         else:
-            pairs |= pair_folder(source, request)
+            pairs |= pair_folder(source, root, request)
     if not any(pairs.values()):
         raise InputError(f"{path}: none of the images has a label file")
     class_names, images = _read_files(pairs, folder, settings, request)
-    return Labels(class_names, images, [], "YOLO labels", relative=True, summary=request.summary, merge_duplicates=True)
+    labels = Labels(class_names, images, [], "YOLO labels", relative=True, summary=request.summary)
+    labels.merge_duplicates = True
+    if len(sources) == 1 and sources[0].is_dir():
+        labels.split_by_images = split_left_to_images(sources[0], request)
+    return labels
 
 
 def _sources(folder: Path, settings: Settings | None, request: Request) -> list[Path]:

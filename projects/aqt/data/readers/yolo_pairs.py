@@ -17,7 +17,7 @@ from aqt.data.readers.layout import (
 )
 from aqt.data.readers.lists import dataset_folder, listed_names
 from aqt.data.readers.locate import FileFinder, choose_folder, is_image_name
-from aqt.data.readers.splits import images_of_split, split_named
+from aqt.data.readers.splits import has_split_folders, images_of_split, split_named
 from aqt.data.readers.yolo_rows import is_yolo_row
 from aqt.data.readers.yolo_settings import is_names_file
 from aqt.errors import InputError
@@ -48,11 +48,13 @@ def folder_pair(folder: Path) -> tuple[Path, Path]:
     return folder, folder
 
 
-def pair_folder(folder: Path, request: Request) -> Pairs:
-    """Every image of a folder with its label file. It is an error if labels have no image."""
-    label_folder, image_folder = folder_pair(folder)
-    if request.images and not image_folder.is_relative_to(request.images):
+def pair_folder(folder: Path, root: Path, request: Request) -> Pairs:
+    """Every image of a folder of the dataset at `root`, with its label file. Boxes without an image are an error."""
+    label_folder, own_images = folder_pair(folder)
+    image_folder, other_stems = own_images, set()
+    if request.images and not own_images.is_relative_to(request.images):
         image_folder = request.images
+        other_stems = _stems_of_other_splits(root, label_folder, own_images)
     if request.images:
         image_folder = images_of_split(image_folder, label_folder)
     finder, images = FileFinder(image_folder), find_files(image_folder)
@@ -63,10 +65,11 @@ def pair_folder(folder: Path, request: Request) -> Pairs:
     if not images:
         hint = finder.hint(names[0]) if names else ""
         raise InputError(f"{image_folder} holds no images{hint or '; give the folder of the images'}")
+    is_divided = has_split_folders(image_folder, images)  # as images/train and images/val beside a flat labels/
     labelled: Pairs = {}
     for file, name in zip(files, names, strict=True):
         found = finder.in_place(name)
-        if not found and request.images and is_yolo_row(first_line(file)) and finder.similar(name):
+        if not found and (request.images or is_divided) and is_yolo_row(first_line(file)) and finder.similar(name):
             found = [finder.only_match(name, str(file))]
         if not found:
             _check_unpaired(file, name, finder, request)
@@ -79,6 +82,8 @@ def pair_folder(folder: Path, request: Request) -> Pairs:
     for image in images:
         if image not in labelled and any(map(is_derived_folder, image.relative_to(image_folder).parts[:-1])):
             request.summary.count("masks or previews are skipped", image)
+        elif image not in labelled and image.stem in other_stems:
+            request.summary.count("images have their labels in another split and are left out", image)
         else:
             pairs[image] = labelled.get(image)
     return pairs
@@ -119,10 +124,17 @@ def pair_listed(image_list: Path, root: Path, request: Request) -> Pairs:
     return pairs
 
 
+def _stems_of_other_splits(root: Path, label_folder: Path, own_images: Path) -> set[str]:
+    """A given folder may hold the images of all splits, and those of the others are not background."""
+    stems = {file.stem for file in find_files(root, (".txt",)) if not file.is_relative_to(label_folder)}
+    return stems - {image.stem for image in find_files(own_images)}
+
+
 def _check_unpaired(file: Path, name: str, finder: FileFinder, request: Request) -> None:
     """Refuse a text file without an image if it holds boxes, and count it unless it is about the whole dataset."""
     line = first_line(file)
     if is_yolo_row(line):
-        raise InputError(f"{file}: there is no image of that name in {finder.path}{finder.hint(name)}")
+        fix = finder.hint(name) or "; remove the file, or give the folder of the images"
+        raise InputError(f"{file}: there is no image of that name in {finder.path}{fix}")
     if not (file.name.upper().startswith(("README", "LICENSE")) or split_named(file.stem) or is_image_name(line)):
         request.summary.count("text files have no image and no boxes, and are skipped", file)
