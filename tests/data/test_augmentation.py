@@ -6,6 +6,7 @@ from PIL import Image
 
 import aqt
 from aqt.config import to_lazy
+from aqt.data.augmentation import Mapper, resize
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,14 @@ def test_boxes_follow_their_pixels_through_the_paper_s_augmentation(loaders, tmp
             assert box == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=2.5)
             flipped += box[0] > width / 2
     assert 20 <= cropped <= 40 and lost and 15 <= flipped <= 40
+
+
+def test_a_thin_image_keeps_one_row_and_cannot_fill_the_memory():
+    strip = np.zeros((1, 5000, 3), np.uint8)
+    limited = Mapper(augmentations=[resize(short_sides=[800], max_long_side=1333)])
+    assert limited.from_pixels(strip)["image"].shape == (3, 1, 1333)
+    with pytest.raises(aqt.InputError, match="5000x1 would be resized to 4000000x800"):
+        Mapper(augmentations=[resize(short_sides=[800])]).from_pixels(strip)
 
 
 def test_cityscapes_is_tested_at_667_by_1333(loaders, tmp_path):

@@ -9,7 +9,7 @@ from aqt.adaptation import InstanceAlignment, SpaceAlignment
 from aqt.config.defaults import DEFAULTS, default_config
 from aqt.config.keys import flatten
 from aqt.config.lazy import DETECTORS
-from aqt.data.augmentation import Mapper, resize
+from aqt.data.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit, resize
 from aqt.detectors import DETR, DeformableDETR
 from aqt.errors import InputError
 from aqt.losses import SetLoss, SoftmaxSetLoss
@@ -25,6 +25,9 @@ _PARTS: dict[str, Callable] = {
     "SoftmaxSetLoss": SoftmaxSetLoss,
     "Mapper": Mapper,
     "resize": resize,
+    "ResizeByEdges": ResizeByEdges,
+    "ResizeExactly": ResizeExactly,
+    "ResizeToFit": ResizeToFit,
     "aqt.adaptation.alignment.SpaceAlignment": SpaceAlignment,
     "aqt.adaptation.alignment.InstanceAlignment": InstanceAlignment,
 }
@@ -85,4 +88,7 @@ def rebuild(description: Any, origin: str) -> Any:
             "Build the model from its recipe and use aqt.load_weights, or aqt train --eval-only."
         )
     arguments = {key: rebuild(value, origin) for key, value in description.items() if key != "_target_"}
-    return arguments if target is None else _PARTS[target](**arguments)
+    try:
+        return arguments if target is None else _PARTS[target](**arguments)
+    except InputError as error:
+        raise InputError(f"{origin} describes a model that cannot be built. {error}") from None

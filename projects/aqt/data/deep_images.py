@@ -89,5 +89,5 @@ def _netpbm_values(image: ImageFile.ImageFile, maximum: int) -> np.ndarray:
     if values.size < count:
         raise ValueError("the file is truncated")
     if maximum not in _CAMERA_MAXIMA:  # The values could not tell that this one is white.
-        values = values.astype(np.uint32) * 65535 // maximum
+        return values.reshape(shape).astype(np.uint32) * 65535 // maximum
     return values.reshape(shape)

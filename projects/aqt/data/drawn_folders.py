@@ -49,7 +49,7 @@ def without_drawn_copies(files: list[Path], root: Path, image_suffixes: Collecti
             else:
                 outputs[output].append(file)
 
-    written = set()
+    written: set[Path] = set()
     for output, images in outputs.items():
         if all(image.name in original_names for image in images):
             written.update(images, [output / PREDICTIONS])

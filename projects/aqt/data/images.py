@@ -161,5 +161,5 @@ def _to_array(rgb: Image.Image) -> np.ndarray:
     pixels = np.empty((rgb.height, rgb.width, 3), np.uint8)
     for top in range(0, rgb.height, _ROWS_AT_ONCE):
         bottom = min(top + _ROWS_AT_ONCE, rgb.height)
-        pixels[top:bottom] = rgb.crop((0, top, rgb.width, bottom))
+        pixels[top:bottom] = np.asarray(rgb.crop((0, top, rgb.width, bottom)))
     return pixels

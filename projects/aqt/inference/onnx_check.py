@@ -18,7 +18,7 @@ from aqt.inference.predictor import Predictor
 # (B, H, W), none as traced: portrait, a panorama that meets the limit on the long side, and a tiny strip.
 CHECKED_SHAPES = ((3, 233, 171), (1, 415, 2231), (1, 3, 97))
 ATTEMPTS = 3
-GREY_LEVELS = 2  # For some shapes, which depend on its version, Pillow resizes down before across.
+GREY_LEVELS = 2  # Another processor may round a filter's weight the other way, in each of the two passes.
 SCORE_TOLERANCE = 1e-3  # of the image's best score
 BOX_TOLERANCE = 1e-3  # of the image's sides
 
@@ -43,7 +43,7 @@ def check_graph(graph: bytes, predictor: Predictor) -> None:
     """Raise an `InputError` that says what differs, if anything does."""
     session, random = open_session(graph), np.random.default_rng(0)
     # With no limit on the long side, the strip would grow to tens of megapixels.
-    is_bounded = all(np.isfinite(step.max_size) for step in predictor.mapper.augmentations.augs)
+    is_bounded = all(np.isfinite(getattr(step, "max_size", 0)) for step in predictor.mapper.augmentations.augs)
     for shape in CHECKED_SHAPES if is_bounded else CHECKED_SHAPES[:-1]:
         # Proposals that nearly tie for the last query can change a whole image. That is rare, and a fault is not.
         for _ in range(ATTEMPTS):

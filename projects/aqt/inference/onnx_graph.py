@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from onnxscript import ir, opset18
 from torch import Tensor, nn
 
+from aqt.data.bit_depth import PIXEL_RULE
 from aqt.inference.onnx_resize import OPSET, resize_graph
 from aqt.inference.predictor import Predictor
 from aqt.layers.detections import best_detections
@@ -47,7 +48,7 @@ class _AfterResize(nn.Module):
 
 
 def detector_graph(predictor: Predictor) -> onnx.ModelProto:
-    """`images` uint8 [B, H, W, 3] to `OUTPUTS`, with `class_names` as JSON in the metadata."""
+    """`images` uint8 [B, H, W, 3] to `OUTPUTS`, with `class_names` as JSON and the `pixel_rule` in the metadata."""
     resize = resize_graph(predictor.mapper)
     with torch.no_grad(), _quietly():
         program = torch.onnx.export(
@@ -74,7 +75,7 @@ def detector_graph(predictor: Predictor) -> onnx.ModelProto:
         doc_string="RGB images to boxes (x0, y0, x1, y1) in their pixels, scores and classes, best first.",
         producer_name="aqt",
     )
-    onnx.helper.set_model_props(graph, {"class_names": json.dumps(predictor.class_names)})
+    onnx.helper.set_model_props(graph, {"class_names": json.dumps(predictor.class_names), "pixel_rule": PIXEL_RULE})
     return graph
 
 

@@ -11,7 +11,7 @@ import onnx.parser
 from detectron2.data import transforms as T
 from PIL.Image import Resampling
 
-from aqt.data.augmentation import Mapper
+from aqt.data.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit
 from aqt.errors import InputError
 
 OPSET = 18
@@ -33,6 +33,42 @@ new_size (size, short, limit) => (result) {
     limited = Mul (wanted, shrink)
     raised = Add (limited, half)
     positive = Max (raised, one)
+    result = Cast <to = 7> (positive)
+}"""
+
+# The same by the steps of `ResizeByEdges`.
+_SIZE_BY_EDGES = """
+size_by_edges (size, short, limit) => (result) {
+    one = Constant <value = double {1}> ()
+    sides = Cast <to = 11> (size)
+    shortest = ReduceMin (sides)
+    longest = ReduceMax (sides)
+    ratio = Div (longest, shortest)
+    unlimited = Mul (ratio, short)
+    is_too_long = Greater (unlimited, limit)
+    limit_by_short = Mul (limit, shortest)
+    limited = Div (limit_by_short, longest)
+    exact_short = Where (is_too_long, limited, short)
+    new_short = Round (exact_short)
+    short_by_long = Mul (exact_short, longest)
+    new_long = Div (short_by_long, shortest)
+    is_short = Equal (sides, shortest)
+    scaled = Where (is_short, new_short, new_long)
+    is_unchanged = Equal (new_short, shortest)
+    chosen = Where (is_unchanged, sides, scaled)
+    positive = Max (chosen, one)
+    result = Cast <to = 7> (positive)
+}"""
+
+# (H, W) to the largest (h, w) within `limits`, by the steps of `ResizeToFit`.
+_FITTED_SIZE = """
+fitted_size (size, limits) => (result) {
+    one = Constant <value = double {1}> ()
+    sides = Cast <to = 11> (size)
+    scales = Div (limits, sides)
+    scale = ReduceMin (scales)
+    scaled = Mul (sides, scale)
+    positive = Max (scaled, one)
     result = Cast <to = 7> (positive)
 }"""
 
@@ -102,11 +138,20 @@ resample (pixels, length) => (result) {
     result = Reshape (bytes, shape)
 }"""
 
-# Pillow resizes across, rounds, and then resizes down.
-_RESIZE = """
+# Three ways to choose `new_size`.
+_BY_SHORT_SIDE = """
     short = Constant <value = double {{{short_side}}}> ()
     limit = Constant <value = double {{{max_long_side}}}> ()
-    new_size = aqt.new_size (size, short, limit)
+    new_size = aqt.{function} (size, short, limit)
+"""
+_TO_FIT = """
+    limits = Constant <value = double[2] {{{height}, {width}}}> ()
+    new_size = aqt.fitted_size (size, limits)
+"""
+_EXACTLY = "new_size = Constant <value = int64[2] {{{height}, {width}}}> ()"
+
+# As in `Mapper`: resize across, round, and then resize down.
+_RESIZE = """
     new_height, new_width = Split <num_outputs = 2> (new_size)
     columns_first = Transpose <perm = [2, 0, 1, 3]> (images)
     across = aqt.resample (columns_first, new_width)
@@ -125,18 +170,39 @@ resize (uint8[batch, height, width, 3] images) => (uint8[batch, 3, rows, columns
 
 def resize_graph(mapper: Mapper) -> onnx.ModelProto:
     """From `images` uint8 [B, H, W, 3] to `resized` uint8 [B, 3, h, w], and `size`, which is (H, W)."""
-    match mapper.augmentations.augs:
-        case [] | [T.ResizeShortestEdge(short_edge_length=[0])]:
-            resize = "resized = Transpose <perm = [0, 3, 1, 2]> (images)"
-        case [T.ResizeShortestEdge(short_edge_length=sides, interp=Resampling.BILINEAR) as step] if (
-            len(set(sides)) == 1
-        ):
-            resize = _RESIZE.format(short_side=sides[0], max_long_side=min(step.max_size, 2**62))
-        case steps:
-            raise InputError(f"Only one resize to a fixed short side can be exported, but the checkpoint has {steps}.")
+    resize = _resize_nodes(mapper.augmentations.augs)
     imports = f'opset_import: ["": {OPSET}, "aqt": 1]'
-    functions = "".join(f'\n<domain: "aqt", {imports}>{function}' for function in (_NEW_SIZE, _FILTER, _RESAMPLE))
+    header = f'\n<domain: "aqt", {imports}>'
+    functions = "".join(header + function for function in (_NEW_SIZE, _SIZE_BY_EDGES, _FITTED_SIZE, _FILTER, _RESAMPLE))
     text = _GRAPH.format(imports=imports, resize=resize) + functions
     graph = onnx.inliner.inline_local_functions(onnx.parser.parse_model(text))
     del graph.opset_import[1:]  # Standard operators alone are left.
     return graph
+
+
+def _resize_nodes(steps: list[T.Augmentation]) -> str:
+    """The graph's text from `images` and `size` to `resized`. Sizes from a checkpoint enter it only as numbers."""
+    match steps:
+        case [] | [T.ResizeShortestEdge(short_edge_length=[0])]:
+            return "resized = Transpose <perm = [0, 3, 1, 2]> (images)"
+        case [T.ResizeShortestEdge(short_edge_length=sides) as step] if len(set(sides)) == 1:
+            new_size = _by_short_side("new_size", sides[0], step.max_size)
+        case [ResizeByEdges() as step]:
+            new_size = _by_short_side("size_by_edges", step.short_side, step.max_size)
+        case [ResizeToFit() as step]:
+            new_size = _TO_FIT.format(height=float(step.height), width=float(step.width))
+        case [ResizeExactly() as step]:
+            new_size = _EXACTLY.format(height=int(step.height), width=int(step.width))
+        case _:
+            raise InputError(f"Only one resize to a fixed short side can be exported, but the checkpoint has {steps}.")
+    if step.interp != Resampling.BILINEAR:
+        raise InputError(
+            f"Only a bilinear resize can be exported, but the model's is {Resampling(step.interp).name.lower()}. "
+            'To use bilinear, set "resample" to 2 in its preprocessor_config.json.'
+        )
+    return new_size + _RESIZE
+
+
+def _by_short_side(function: str, short_side: int, max_long_side: float) -> str:
+    limit = min(max_long_side, 2**40)  # The graph's text has no word for infinity.
+    return _BY_SHORT_SIDE.format(function=function, short_side=float(short_side), max_long_side=float(limit))
