@@ -1,8 +1,10 @@
 """An export takes many seconds however small its model is, so each variant is exported once."""
 
 import json
+import re
 import sys
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -16,7 +18,8 @@ from aqt.cli import main
 from aqt.config import to_lazy
 from aqt.config.description import describe
 from aqt.config.lazy import build
-from aqt.data.augmentation import Mapper, resize
+from aqt.data.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit, resize
+from aqt.data.bit_depth import PIXEL_RULE
 from aqt.inference import onnx_graph
 from aqt.inference.onnx_check import check_graph, compare_detections, difference, open_session, random_images
 from aqt.inference.onnx_resize import resize_graph
@@ -75,6 +78,7 @@ def test_one_file_serves_any_batch_and_size(exported, variant):
     assert aqt.__path__[0].encode() not in graph
     session = open_session(graph)
     assert json.loads(session.get_modelmeta().custom_metadata_map["class_names"]) == CLASS_NAMES
+    assert session.get_modelmeta().custom_metadata_map["pixel_rule"] == PIXEL_RULE
     assert session.get_inputs()[0].shape == ["batch", "height", "width", 3]
     assert [output.name for output in session.get_outputs()] == ["boxes", "scores", "classes"]
     for shape in [(1, 90, 160), (5, 201, 77), (2, 1, 1), (2, 20, 900), (1, 700, 9)]:
@@ -159,11 +163,22 @@ def test_only_ties_may_change_places():
     assert compare([0, 1, 2, 3], classes=[0, 1, 0, 0]) == "the boxes or classes"
 
 
-@pytest.mark.parametrize(("short_side", "max_long_side"), [(48, 80), (33, 0), (0, 0)])
-def test_the_resize_is_pillow_s(short_side, max_long_side):
-    mapper = Mapper(augmentations=[resize(short_sides=[short_side], max_long_side=max_long_side)])
+@pytest.mark.parametrize(
+    "step",
+    [
+        resize(short_sides=[48], max_long_side=80),
+        resize(short_sides=[33]),
+        resize(short_sides=[0]),
+        ResizeByEdges(short_side=48, max_size=81),
+        ResizeByEdges(short_side=33),
+        ResizeToFit(height=49, width=70),
+        ResizeExactly(height=49, width=70),
+    ],
+)
+def test_the_resize_is_pillow_s(step):
+    mapper = Mapper(augmentations=[step])
     session, random = open_session(resize_graph(mapper).SerializeToString()), np.random.default_rng(0)
-    for size in [(96, 97), (64, 160), *random.integers(3, 200, (100, 2))]:
+    for size in [(96, 97), (64, 160), (1, 199), (199, 1), *random.integers(3, 200, (100, 2))]:
         image = random.integers(0, 256, (*size, 3), dtype=np.uint8)
         ((resized,),) = session.run(["resized"], {"images": image[None]})
         np.testing.assert_array_equal(resized, mapper.from_pixels(image)["image"])
@@ -172,6 +187,20 @@ def test_the_resize_is_pillow_s(short_side, max_long_side):
 def test_a_random_resize_is_refused():
     with pytest.raises(aqt.InputError, match="fixed short side"):
         resize_graph(Mapper(augmentations=[resize(short_sides=[48, 64])]))
+
+
+def test_another_filter_is_refused():
+    with pytest.raises(aqt.InputError, match="is bicubic"):
+        resize_graph(Mapper(augmentations=[ResizeByEdges(short_side=48, interp=3)]))
+
+
+def test_the_documented_rule_gives_an_export_the_predictor_s_boxes(exported):
+    page, documented = (Path(__file__).parents[2] / "docs/images.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], documented)
+    thermal = 7400 + 3 * random_images((1, 90, 160), np.random.default_rng(0))[0, ..., 0].astype(np.uint16)
+    session = open_session((exported("plain") / "model.onnx").read_bytes())
+    outputs = session.run(None, {"images": documented["to_rgb"](thermal)[None]})
+    assert compare_detections(predictor_in(exported("plain"))(thermal), *(output[0] for output in outputs)) == ""
 
 
 def test_no_file_is_overwritten(exported, tmp_path, monkeypatch):

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -50,6 +51,23 @@ def test_every_kind_of_input_and_any_neighbours_give_the_same(predictor, scenes,
     for found in results:
         assert_same(found, predictor(path))
     assert predictor([]) == []
+
+
+@pytest.mark.parametrize("channels", [0, slice(None)], ids=["grey", "colour"])
+def test_12_bits_give_the_pixels_of_8_in_training_and_in_every_kind_of_input(predictor, scenes, tmp_path, channels):
+    picture = np.array(Image.open(scenes / "clear/0001.png"))[..., channels]
+    values, path = picture.astype(np.uint16) * 16, tmp_path / "deep.png"
+    cv2.imwrite(path, values[..., ::-1] if values.ndim == 3 else values)
+    expected = predictor.prepare(picture)["image"]
+    assert predictor.mapper({"file_name": path})["image"].equal(expected)
+    for image in (path, Image.open(path), values, values.astype(np.int32)):
+        assert predictor.prepare(image)["image"].equal(expected)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 5000), (5000, 1)])
+def test_a_very_thin_image_gets_boxes_inside_it(predictor, size):
+    found = predictor(np.zeros((*size, 3), np.uint8))
+    assert found.image_size == size and (found.pred_boxes.tensor <= torch.tensor(size[::-1] * 2)).all()
 
 
 @pytest.mark.parametrize("image", [np.zeros((3, 20, 30), np.uint8), np.zeros((20, 30, 3)), [None]])

@@ -2,8 +2,6 @@
 
 import argparse
 import os
-import pickle
-import struct
 from collections import OrderedDict
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 from aqt.checkpoint import layouts
 from aqt.checkpoint.from_transformers import imported
 from aqt.checkpoint.location import locate
+from aqt.checkpoint.structure import check_structure
 from aqt.data.atomic import replacing
 from aqt.errors import InputError
 
@@ -25,38 +24,50 @@ _SETTINGS_TYPES: list[Any] = [argparse.Namespace, (OrderedDict, "yacs.config.Cfg
 
 
 def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
-    """Read a file, a folder that transformers saved, or a hub model. The result holds the tensors under "model"."""
+    """Read a file, a folder that transformers saved, or a hub model. The result holds the tensors under "model".
+
+    Its entries have the types that docs/checkpoints.md gives them, and its weights are finite.
+    """
     path = locate(os.fspath(weights))
-    try:
-        with torch.serialization.safe_globals(_SETTINGS_TYPES):
-            is_safetensors = path.suffix == ".safetensors"
-            content = (
-                safetensors.torch.load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
-            )
-    except (
-        pickle.UnpicklingError,
-        safetensors.SafetensorError,
-        RuntimeError,
-        EOFError,
-        struct.error,
-        OSError,
-        LookupError,
-        ValueError,
-    ):
-        raise InputError(
-            f"{path} is no checkpoint that can be read: it is cut short, is another kind of file, "
-            "or holds Python objects that would run code."
-        ) from None
+    content = _load(path)
     checkpoint = content if isinstance(content, dict) and "model" in content else {"model": content}
     tensors = checkpoint["model"]
-    if not (isinstance(tensors, dict) and tensors and all(torch.is_tensor(value) for value in tensors.values())):
+    if not _is_state_dict(tensors):
         raise InputError(f"{path} holds no model's weights.")
-    if checkpoint.get("aqt_format", FORMAT_VERSION) > FORMAT_VERSION:
-        raise InputError(f"{path} has format {checkpoint['aqt_format']}, which needs a newer release of aqt.")
+    version = checkpoint.get("aqt_format")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, which needs a newer release of aqt.")
+    if "aqt_format" not in checkpoint:  # Other programs mean other things by keys such as "trainer".
+        checkpoint = {key: checkpoint[key] for key in ("model", "class_names") if checkpoint.get(key) is not None}
+    check_structure(checkpoint, str(path))
     if layouts.is_transformers(tensors):
         return {"aqt_format": FORMAT_VERSION} | imported(tensors, os.fspath(weights))
     # DistributedDataParallel adds this prefix.
     return checkpoint | {"model": {key.removeprefix("module."): value for key, value in tensors.items()}}
+
+
+def _load(path: Path) -> Any:
+    try:
+        path.open("rb").close()  # safetensors reports a file that it may not read as missing.
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        with torch.serialization.safe_globals(_SETTINGS_TYPES):
+            return torch.load(path, "cpu", weights_only=True)
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except MemoryError:
+        raise InputError(f"There is not enough memory to read {path}.") from None
+    except Exception:  # Damaged bytes can make PyTorch's reader raise almost anything.
+        raise InputError(
+            f"{path} is no checkpoint that can be read: it is cut short, is another kind of file, "
+            "or holds Python objects that would run code."
+        ) from None
+
+
+def _is_state_dict(tensors: Any) -> bool:
+    if not isinstance(tensors, dict) or not tensors:
+        return False
+    return all(isinstance(key, str) and torch.is_tensor(value) for key, value in tensors.items())
 
 
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from aqt.checkpoint import layouts
+from aqt.checkpoint.image_processor import locate_processor, normalisation, read_processor, resize_steps
 from aqt.checkpoint.location import locate_beside
 from aqt.config.classes import set_classes
 from aqt.config.defaults import default_config
@@ -23,22 +24,24 @@ def imported(weights: dict[str, Tensor], origin: str) -> dict[str, Any]:
     """The `model`, `class_names`, `architecture` and `preprocessing` of a file in transformers' layout."""
     if (config_file := locate_beside(origin, "config.json")) is None:
         raise InputError(f"{origin} is a transformers model, which needs its config.json beside it.")
+    processor_file = locate_processor(origin)
     try:
         config = read_json(config_file, limits.IMAGE_LABELS_BYTES)
         names = _class_names(config)
         weights = layouts.from_transformers(weights, config["decoder_layers"], config.get("with_box_refine", False))
-        settings = _detector(config, origin) | _backbone(config, weights)
-        if preprocessor_file := locate_beside(origin, "preprocessor_config.json"):
-            settings |= _preprocessing(read_json(preprocessor_file, limits.SETTINGS_BYTES))
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        processor = read_processor(processor_file)
+        settings = _detector(config, origin) | _backbone(config, weights) | normalisation(processor)
+        preprocessing = {"_target_": "Mapper", "augmentations": resize_steps(processor)}
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RuntimeError) as error:
+        reason = error if isinstance(error, ValueError) else repr(error)
         raise InputError(
-            f"{origin} is no DETR or Deformable DETR on a ResNet, or its JSON files are damaged: {error!r}"
+            f"{origin} is no DETR or Deformable DETR that aqt can build, or its JSON files are damaged: {reason}"
         ) from None
     cfg = default_config()
     set_keys(cfg, settings, str(config_file))
     tree = to_lazy(cfg)
     set_classes(tree, names)
-    return describe(tree) | {"model": weights, "pretrained": True}
+    return describe(tree) | {"model": weights, "preprocessing": preprocessing, "pretrained": True}
 
 
 def _class_names(config: dict[str, Any]) -> list[str]:
@@ -82,14 +85,3 @@ def _backbone(config: dict[str, Any], weights: dict[str, Tensor]) -> dict[str, A
         "MODEL.RESNETS.STRIDE_IN_1X1": details.get("downsample_in_bottleneck", False),
         "MODEL.RESNETS.OUT_FEATURES": [f"res{stage + 1}" for stage in stages][-config.get("num_feature_levels", 1) :],
     }
-
-
-def _preprocessing(config: dict[str, Any]) -> dict[str, Any]:
-    settings = {f"MODEL.PIXEL_{name.upper()}": [255 * x for x in config[f"image_{name}"]] for name in ("mean", "std")}
-    size = config["size"]
-    if isinstance(size, int):  # older releases
-        size = {"shortest_edge": size, "longest_edge": config.get("max_size")}
-    short, long = (
-        (size["shortest_edge"], size.get("longest_edge")) if "shortest_edge" in size else sorted(size.values())
-    )
-    return settings | {"INPUT.MIN_SIZE_TEST": short, "INPUT.MAX_SIZE_TEST": long or 0}

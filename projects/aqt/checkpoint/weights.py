@@ -11,6 +11,7 @@ from torch import Tensor
 
 from aqt.checkpoint import layouts
 from aqt.checkpoint.format import read_checkpoint
+from aqt.checkpoint.structure import reporting_damage
 from aqt.config.description import settings_of
 from aqt.data.labelled import class_key
 from aqt.errors import InputError
@@ -40,7 +41,8 @@ def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_
     given = checkpoint["model"]
     module = model
     if layouts.is_release(given):
-        given = _without_unused_logit(layouts.from_release(given), model.detector.num_classes)
+        with reporting_damage(origin):
+            given = _without_unused_logit(layouts.from_release(given), model.detector.num_classes)
     elif not holds_detector(checkpoint):
         module = model.detector.backbone
         given = _backbone_weights(given, module.state_dict())
@@ -67,7 +69,7 @@ def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_
 
 
 def holds_detector(checkpoint: dict[str, Any]) -> bool:
-    """Whether there is more than a backbone."""
+    """Whether the checkpoint holds a whole detector, and not only a backbone."""
     return layouts.is_release(checkpoint["model"]) or any(key.startswith("detector.") for key in checkpoint["model"])
 
 
@@ -78,7 +80,7 @@ def model_settings(checkpoint: dict[str, Any], origin: str) -> dict[str, Any]:
             return settings_of(checkpoint["architecture"])
         if layouts.is_resnet(checkpoint["model"]):
             return layouts.resnet_settings(layouts.from_resnet(checkpoint["model"]))
-    except KeyError:
+    except (LookupError, TypeError, ValueError, AttributeError):  # another model, or a damaged description
         pass
     raise InputError(f"{origin} does not say which of aqt's models it fits. Use it in a recipe, with aqt train.")
 
@@ -107,7 +109,7 @@ def _without_unused_logit(weights: dict[str, Tensor], num_classes: int) -> dict[
 
 
 def check_same_classes(saved_names: Sequence[str], names: Sequence[str], origin: str) -> None:
-    """In any order."""
+    """Raise an `InputError` unless the file `origin` and the model have the same classes, in any order."""
     if sorted(map(class_key, saved_names)) != sorted(map(class_key, names)):
         raise InputError(f"{origin} is for the classes {', '.join(saved_names)}, but the model has {', '.join(names)}.")
 

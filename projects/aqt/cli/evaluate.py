@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
         dataset = load_labelled(arguments.data, arguments.images, split="val")
         evaluator = AP50Evaluator(dataset, predictor.class_names, arguments.output)
         files = (record["file_name"] for record in dataset.records)
-        samples = map_ahead(lambda file: predictor.prepare(file, name=file), files, THREADS, predictor.batch_size)
+        samples = map_ahead(predictor.prepare, files, THREADS, predictor.batch_size)
         detections = predictor.detect(samples)
         for record, instances in zip(tqdm(dataset.records, unit=" images"), detections, strict=True):
             evaluator.process([record], [{"instances": instances}])

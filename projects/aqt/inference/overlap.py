@@ -3,18 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from aqt.data.cores import usable_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Pillow and OpenCV let go of the interpreter while they decode, resize and encode.
 THREADS = min(usable_cores(), 4)
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
 ) -> Generator[Result, None, None]:
     """`map` in threads, with at most `ahead` calls begun beyond the result that was last taken.

@@ -11,9 +11,9 @@ from detectron2.structures import Instances
 from PIL import Image
 
 from aqt.checkpoint import read_checkpoint
-from aqt.checkpoint.weights import apply_checkpoint
-from aqt.config.description import rebuild
-from aqt.data.images import read_image, upright_rgb
+from aqt.checkpoint.building import build_detector, check_finite
+from aqt.data.bit_depth import to_8_bits
+from aqt.data.images import DECODING_ERRORS, read_image, upright_rgb
 from aqt.errors import InputError
 from aqt.hardware import autocast, checked_device, choose_precision, default_device
 
@@ -38,18 +38,15 @@ class Predictor:
         self.device = checked_device(device or default_device())
         self.precision = choose_precision(precision, self.device)
         self.batch_size = batch_size or (2 if self.device.type == "cpu" else 8)
-        checkpoint, origin = read_checkpoint(weights), os.fspath(weights)
-        if "aqt_format" not in checkpoint:
+        self.origin = os.fspath(weights)
+        checkpoint = read_checkpoint(weights)
+        if "architecture" not in checkpoint:
             raise InputError(
-                f"{origin} was not saved by aqt, so it does not describe its model. "
+                f"{self.origin} was not saved by aqt, so it does not describe its model. "
                 "Give it to a recipe as MODEL.WEIGHTS, with aqt train --eval-only."
             )
-        with torch.random.fork_rng(devices=[]):  # Drawing the first weights must not move the caller's generator.
-            self.model = rebuild(checkpoint["architecture"] | {"adapters": {}}, origin)
-        apply_checkpoint(self.model, checkpoint, origin)
-        self.model.to(self.device).eval()
+        self.model, self.mapper = build_detector(checkpoint, self.origin, self.device)
         self.class_names: list[str] = self.model.class_names
-        self.mapper = rebuild(checkpoint["preprocessing"], origin)
 
     @overload
     def __call__(self, images: Picture) -> Instances: ...
@@ -58,7 +55,10 @@ class Predictor:
     def __call__(self, images: Sequence[Picture]) -> list[Instances]: ...
 
     def __call__(self, images: Picture | Sequence[Picture]) -> Instances | list[Instances]:
-        """Detect in a path, a PIL image or an RGB uint8 [H, W, 3] array, or in each of a list of them.
+        """Detect in a path, a PIL image or an array, or in each of a list of them.
+
+        An array is RGB [H, W, 3] or grey [H, W], of uint8, uint16, int16, uint32 or int32. More than 8 bits are
+        scaled as a file's are.
 
         The `Instances` are on the CPU, best first: `pred_boxes` in the image's pixels, `scores`, and
         `pred_classes`, which index `class_names`.
@@ -71,13 +71,9 @@ class Predictor:
         """The same for any number of images, of which one batch is in memory at a time."""
         return self.detect(map(self.prepare, images))
 
-    def prepare(self, image: Picture, name: str = "An image") -> Sample:
-        """The first half of `stream`: read and resize one image. Any thread may call it. Errors use `name`."""
-        pixels = _pixels(image)
-        try:
-            return self.mapper.from_pixels(pixels)
-        except ValueError as error:  # A side of a very thin image rounds to 0.
-            raise InputError(f"{name} of {pixels.shape[1]}x{pixels.shape[0]} cannot be resized: {error}") from None
+    def prepare(self, image: Picture) -> Sample:
+        """The first half of `stream`: read and resize one image. Any thread may call it."""
+        return self.mapper.from_pixels(_pixels(image))
 
     def detect(self, samples: Iterable[Sample]) -> Iterator[Instances]:
         """The second half: run the model on what `prepare` gave."""
@@ -85,18 +81,32 @@ class Predictor:
             while batch := list(islice(same_size, self.batch_size)):
                 with torch.no_grad(), autocast(self.device, self.precision):
                     outputs = self.model(batch)
-                yield from (output["instances"].to("cpu") for output in outputs)
+                for output in outputs:
+                    found = output["instances"].to("cpu")
+                    check_finite(found, self.origin)
+                    yield found
 
 
 def _pixels(image: Picture) -> np.ndarray:
     if isinstance(image, str | os.PathLike):
         return read_image(os.fspath(image))
     if isinstance(image, Image.Image):
+        if 0 in image.size:
+            raise InputError("The PIL image is empty.")
         try:
             return upright_rgb(image)
-        except (OSError, ValueError) as error:
+        except DECODING_ERRORS as error:
             raise InputError(f"Cannot read the PIL image: {error}") from None
-    if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size:
-        return image
+    if isinstance(image, np.ndarray) and _is_picture(image):
+        pixels = image if image.dtype == np.uint8 else to_8_bits(image)
+        return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
     found = f"{image.dtype} {list(image.shape)}" if isinstance(image, np.ndarray) else type(image).__name__
-    raise InputError(f"An image must be a path, a PIL image or an RGB uint8 array [H, W, 3], not {found}.")
+    raise InputError(
+        "An image must be a path, a PIL image, an RGB uint8 or uint16 array [H, W, 3], "
+        f"or a grey one [H, W], not {found}."
+    )
+
+
+def _is_picture(array: np.ndarray) -> bool:
+    is_grey_or_rgb = array.ndim == 2 or array.shape[2:] == (3,)
+    return is_grey_or_rgb and array.size > 0 and array.dtype.name in ("uint8", "uint16", "int16", "uint32", "int32")

@@ -5,7 +5,7 @@ Shapes: Q object queries, K classes.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,9 +14,10 @@ from detectron2.structures import Boxes, Instances
 from omegaconf import DictConfig
 
 from aqt.checkpoint import layouts
-from aqt.checkpoint.weights import apply_checkpoint, holds_detector
+from aqt.checkpoint.building import build_detector, check_finite
+from aqt.checkpoint.weights import holds_detector
 from aqt.config.classes import set_classes, source_class_names
-from aqt.config.description import describe, rebuild
+from aqt.config.description import describe
 from aqt.data.loaders import MapRecord
 from aqt.errors import InputError
 from aqt.layers.boxes import to_corners
@@ -24,8 +25,6 @@ from aqt.layers.features import Features
 from aqt.meta_arch import AdaptiveDetector
 
 _DRAWN_ADAPTERS = ("aqt.adaptation.alignment.SpaceAlignment", "aqt.adaptation.alignment.InstanceAlignment")
-
-Item = TypeVar("Item")
 
 
 class Inspection(NamedTuple):
@@ -38,6 +37,8 @@ class Inspection(NamedTuple):
 
 @dataclass
 class NamedModel:
+    """A trained detector with its preprocessing, and the name that figures give it."""
+
     name: str
     model: AdaptiveDetector
     mapper: MapRecord  # the test-time preprocessing
@@ -47,20 +48,15 @@ class NamedModel:
         """The detector, and its space and instance queries if it has them."""
         if "architecture" not in checkpoint:
             raise InputError(f"{origin} does not describe its model. Give its recipe with --config-file.")
-        architecture = checkpoint["architecture"]
         weights = checkpoint["model"]
         keys = layouts.from_release(weights) if layouts.is_release(weights) else weights
         # A recipe may name a query that the file lacks. Its random weights would draw a picture all the same.
-        drawn = {
-            key: part
-            for key, part in architecture["adapters"].items()
+        drawn = [
+            key
+            for key, part in checkpoint["architecture"]["adapters"].items()
             if part["_target_"] in _DRAWN_ADAPTERS and f"adapters.{key}.query" in keys
-        }
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)  # A class that the weights lack starts the same each time.
-            model = rebuild(architecture | {"adapters": drawn}, origin)
-        apply_checkpoint(model, checkpoint, origin)
-        return cls(name, model.to(device).eval(), rebuild(checkpoint["preprocessing"], origin))
+        ]
+        return cls(name, *build_detector(checkpoint, origin, device, adapters=drawn))
 
     @torch.no_grad()
     def inspect(self, file: str) -> Inspection:
@@ -73,6 +69,7 @@ class NamedModel:
         with inference_context(self.model):
             predictions, features = self.model.run_detector([sample])
         detections = self.model.detections(predictions, [sample])[0]["instances"]
+        check_finite(detections, self.name)
         scores, classes = self.model.detector.class_scores(predictions.logits[-1, 0]).max(dim=-1)  # of [Q, K]
         boxes = Boxes(to_corners(predictions.boxes[-1, 0]).clamp(0, 1))
         boxes.scale(*detections.image_size[::-1])
@@ -88,6 +85,6 @@ def described(checkpoint: dict[str, Any], tree: DictConfig, origin: str) -> dict
     return checkpoint | describe(tree)
 
 
-def pick(items: Sequence[Item], count: int, seed: int = 0) -> list[Item]:
+def pick[Item](items: Sequence[Item], count: int, seed: int = 0) -> list[Item]:
     """At most `count` items, the same ones each time, in their order. The first ones might all be of one video."""
     return [items[index] for index in sorted(np.random.default_rng(seed).permutation(len(items))[:count].tolist())]

@@ -11,6 +11,7 @@ from detectron2.structures import BoxMode, Instances
 from tqdm import tqdm
 
 from aqt.data.atomic import replacing
+from aqt.data.drawn_folders import PREDICTIONS
 from aqt.inference.overlap import map_ahead
 from aqt.inference.predictor import Predictor, Sample
 from aqt.inference.sources import Frame, Images, Video
@@ -46,7 +47,7 @@ def write_predictions(
             waiting.append(frame)
             yield frame.sample
 
-    with closing(source), closing(source.frames(predictor)) as frames, replacing(folder / "predictions.json") as file:
+    with closing(source), closing(source.frames(predictor)) as frames, replacing(folder / PREDICTIONS) as file:
         entries = _JsonList(file)
 
         def record(found: Instances) -> tuple[Frame, Instances]:
@@ -58,7 +59,7 @@ def write_predictions(
         done: Iterable = map(record, predictor.detect(samples(frames)))
         if draw:
             # Matplotlib holds the interpreter, so only saving gains from threads.
-            drawn = ((frame.identity, draw_boxes(frame.pixels, kept, predictor.class_names)) for frame, kept in done)
+            drawn = ((frame.identity, draw_boxes(frame.pixels(), kept, predictor.class_names)) for frame, kept in done)
             threads = source.saving_threads
             done = map_ahead(lambda picture: source.save(*picture, folder), drawn, threads, ahead=threads)
         images = sum(1 for _ in tqdm(done, total=source.count, unit=" images"))

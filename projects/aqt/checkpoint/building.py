@@ -1,0 +1,65 @@
+"""Building a detector and its preprocessing from a checkpoint that describes them."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.structures import Instances
+
+from aqt.checkpoint.structure import reporting_damage
+from aqt.checkpoint.weights import apply_checkpoint
+from aqt.config.description import rebuild
+from aqt.data.augmentation import Mapper
+from aqt.errors import InputError
+from aqt.meta_arch import AdaptiveDetector
+
+_TRIAL_SIDE = 96
+
+
+def build_detector(
+    checkpoint: dict[str, Any], origin: str, device: torch.device, adapters: Collection[str] = ()
+) -> tuple[AdaptiveDetector, Mapper]:
+    """The checkpoint's model in evaluation mode, with only the named `adapters`, and its test-time preprocessing.
+
+    Both are tried on a small image, so that a wrong setting in the file `origin` ends here, in an `InputError`.
+    The caller's random generators stay as they are.
+    """
+    with reporting_damage(origin):
+        architecture = checkpoint["architecture"]
+        kept = {name: adapter for name, adapter in architecture["adapters"].items() if name in adapters}
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)  # A class that the weights lack starts the same each time.
+            model = rebuild(architecture | {"adapters": kept}, origin)
+        apply_checkpoint(model, checkpoint, origin)
+        if len(model.class_names) != model.detector.num_classes:
+            raise ValueError(f"it names {len(model.class_names)} of its {model.detector.num_classes} classes")
+        mapper = rebuild(checkpoint["preprocessing"], origin)
+        _try_out(model.to(device).eval(), mapper, origin)
+    return model, mapper
+
+
+def check_finite(found: Instances, origin: str) -> None:
+    """Refuse `Instances` with NaN or infinity, which a threshold would drop silently and JSON cannot hold."""
+    if not (found.scores.isfinite().all() and found.pred_boxes.tensor.isfinite().all()):
+        raise InputError(
+            f"{origin} gives detections with NaN or infinity. Its weights are damaged, "
+            "or too large for a precision below float32."
+        )
+
+
+@torch.no_grad()
+def _try_out(model: AdaptiveDetector, mapper: Mapper, origin: str) -> None:
+    pixels = np.zeros((_TRIAL_SIDE, _TRIAL_SIDE, 3), np.uint8)
+    state = np.random.get_state()  # Detectron2's resize draws even from a list of one size.
+    try:
+        resized = mapper.from_pixels(pixels)["image"]
+    finally:
+        np.random.set_state(state)
+    if 1 in resized.shape:
+        raise ValueError("its preprocessing leaves nothing of an image")
+    # Not resized, to be quick. Two, since a group norm refuses a batch with only one value a group.
+    output, _ = model([{"image": torch.from_numpy(pixels).permute(2, 0, 1)}] * 2)
+    if not len(output["instances"]):
+        raise ValueError("its model makes no detections")
+    check_finite(output["instances"], origin)
