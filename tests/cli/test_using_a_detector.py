@@ -10,7 +10,7 @@ from PIL import Image
 
 import aqt
 from aqt.cli import main
-from aqt.data.catalog import load_labelled
+from aqt.data.catalog import list_images, load_labelled
 
 
 @pytest.fixture
@@ -92,7 +92,36 @@ def test_an_interrupted_predict_keeps_what_it_found(predict, scenes, tmp_path, m
     assert "incomplete:\n  interrupted after 2 of 5 images" in capsys.readouterr().err
     names = {entry["file_name"] for entry in json.loads((tmp_path / "out/predictions.json").read_text())}
     assert names == {"0001.png", "0002.png"}
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"predictions.json", *([] if options else names)}
+    drawn = [] if options else ["drawn_by_aqt.txt", *names]
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"predictions.json", *drawn}
+
+
+def test_drawn_copies_inside_the_images_are_no_input(predict, scenes, tmp_path):
+    shutil.copy(scenes / "fog/0001.png", tmp_path)
+    predict(tmp_path, "--threshold", 0)
+    assert (tmp_path / "out/0001.png").exists() and list_images(str(tmp_path)) == [str(tmp_path / "0001.png")]
+    (tmp_path / "out/drawn_by_aqt.txt").unlink()  # as 0.3.1 left it
+    assert list_images(str(tmp_path)) == [str(tmp_path / "0001.png")]
+
+
+def test_predict_reads_web_formats_and_counts_what_it_skips(predict, tmp_path, capsys):
+    (tmp_path / "in").mkdir()
+    names = {"a.avif", "b.gif", "c.jfif", "d.pgm", "e.tif"}
+    for name in names:
+        Image.new("L", (199, 1)).save(tmp_path / "in" / name)
+    for name in ("f.HEIC", "g.heic", "h.dng", "notes.txt"):
+        (tmp_path / "in" / name).touch()
+    assert {entry["file_name"] for entry in predict(tmp_path / "in", "--threshold", 0)} == names
+    assert {Image.open(tmp_path / "out" / name).size for name in names} == {(199, 1)}
+    assert "3 image(s) in formats that aqt cannot read (2 .heic, 1 .dng)" in capsys.readouterr().out
+
+
+def test_large_images_are_read_again_to_give_the_same_pictures(predict, scenes, tmp_path, monkeypatch):
+    expected = predict(scenes / "fog", "--threshold", 0)
+    (tmp_path / "out").rename(tmp_path / "kept")
+    monkeypatch.setattr("aqt.inference.sources.LARGE_PIXELS", 0)
+    assert predict(scenes / "fog", "--threshold", 0) == expected
+    assert (tmp_path / "out/0003.png").read_bytes() == (tmp_path / "kept/0003.png").read_bytes()
 
 
 def test_predict_never_draws_over_its_input(predict, scenes, tmp_path):

@@ -3,6 +3,7 @@ import torch
 from PIL import Image
 
 from aqt.cli import main
+from aqt.data.images import find_files
 from tests import tiny
 
 
@@ -10,7 +11,7 @@ from tests import tiny
 def visualize(tmp_path):
     def run(kind, *arguments):
         main(["visualize", kind, "--output", str(tmp_path / "out"), *map(str, arguments)])
-        return {file.name: Image.open(file).size for file in (tmp_path / "out").iterdir()}
+        return {file.name: Image.open(file).size for file in (tmp_path / "out").glob("*.png")}
 
     return run
 
@@ -66,6 +67,15 @@ def test_a_mistake_is_one_message(visualize, trained, scenes, monkeypatch, argum
     monkeypatch.chdir(scenes)
     with pytest.raises(SystemExit, match=message):
         visualize(*arguments.split(), "--weights", trained / "model_final.pth")
+
+
+@pytest.mark.parametrize("kind", ["detections", "attention"])
+def test_thin_images_are_drawn_and_figures_are_no_input(visualize, trained, tmp_path, kind):
+    files = [tmp_path / "tall.png", tmp_path / "wide.png"]
+    for file, size in zip(files, [(1, 200), (200, 1)], strict=True):
+        Image.new("RGB", size).save(file)
+    assert len(visualize(kind, "--weights", trained / "model_final.pth", "--images", tmp_path)) == 2
+    assert find_files(tmp_path) == files
 
 
 def test_a_used_folder_is_refused(trained, scenes):

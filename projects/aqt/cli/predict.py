@@ -15,21 +15,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from aqt.data.drawn_folders import PREDICTIONS, drawing_into
     from aqt.destinations import check_empty
     from aqt.errors import InputError
-    from aqt.inference.sources import open_source
+    from aqt.inference.sources import open_source, skipped_images_note
     from aqt.signals import Interrupted, noting_stop_signals
     from aqt.visualization.predictions import write_predictions
 
     check_threshold(arguments.threshold)
     check_empty(arguments.output)
+    if note := skipped_images_note(arguments.images):
+        print(note)
     with noting_stop_signals() as signals:
         source, predictor = open_source(arguments.images), load_detector(arguments)
         threshold = predictor.model.threshold(arguments.threshold)
-        written = write_predictions(
-            predictor, source, arguments.output, threshold, not arguments.no_draw, lambda: bool(signals)
-        )
-    print(f"Wrote {written.boxes} boxes to {arguments.output / 'predictions.json'}")
+        with drawing_into(arguments.output):
+            written = write_predictions(
+                predictor, source, arguments.output, threshold, not arguments.no_draw, lambda: bool(signals)
+            )
+    print(f"Wrote {written.boxes} boxes to {arguments.output / PREDICTIONS}")
     stop = [f"interrupted after {written.images} of {source.count} images"] if written.stopped else []
     message = "\n  ".join(["The output is incomplete:", *stop, *source.problems])
     if written.stopped:

@@ -46,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from aqt.data.drawn_folders import drawing_into
     from aqt.destinations import check_empty
     from aqt.errors import InputError
     from aqt.hardware import keep_freed_memory
@@ -58,7 +59,9 @@ def run(arguments: argparse.Namespace) -> None:
     check_threshold(given.get("threshold"))
     check_empty(arguments.output)
     keep_freed_memory()
-    count = save_figures(arguments.draw(arguments), arguments.output)
+    figures = arguments.draw(arguments)
+    with drawing_into(arguments.output):
+        count = save_figures(figures, arguments.output)
     print(f"Wrote {count} picture{'s' * (count != 1)} to {arguments.output}")
 
 
@@ -132,7 +135,7 @@ def _models(arguments: argparse.Namespace) -> "list[NamedModel]":
     device, models = checked_device(arguments.device or default_device()), []
     for name, weights in zip(names, arguments.weights, strict=True):
         checkpoint = read_checkpoint(weights)
-        if arguments.config_file and "aqt_format" not in checkpoint:
+        if arguments.config_file and "architecture" not in checkpoint:
             checkpoint = described(checkpoint, as_tree(get_config(arguments.config_file)), weights)
         models.append(NamedModel.from_checkpoint(name, checkpoint, weights, device))
     return models

@@ -19,7 +19,7 @@ from aqt.data.images import read_image
 from aqt.layers.grid import Size, TokenGrid
 from aqt.meta_arch import AdaptiveDetector
 from aqt.visualization.colours import WHITE, nth_colour
-from aqt.visualization.detections import draw_labelled
+from aqt.visualization.detections import draw_labelled, scaled_size
 from aqt.visualization.figure import Figure, Panel, panel_scale
 from aqt.visualization.inspection import NamedModel
 
@@ -35,8 +35,7 @@ def has_attention(model: AdaptiveDetector) -> bool:
 def attention_figure(named: NamedModel, file: str, threshold: float | None = None) -> Figure:
     """The image, the space query's map for each encoder layer, and the boxes that the instance query reads most."""
     image, seen = read_image(file), named.inspect(file)
-    scale = panel_scale(*image.shape[:2])
-    plain = Image.fromarray(image).resize((round(image.shape[1] * scale), round(image.shape[0] * scale)))
+    plain = Image.fromarray(image).resize(scaled_size(image, panel_scale(*image.shape[:2])))
     panels = [Panel("image", plain)]
     with inference_context(named.model):
         for adapter in named.model.adapters.values():

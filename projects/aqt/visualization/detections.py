@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 from detectron2.structures import Instances
-from detectron2.utils.visualizer import Visualizer
+from detectron2.utils.visualizer import VisImage, Visualizer
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
@@ -37,7 +37,7 @@ def draw_labelled(
 
     `tidy` is for small pictures: the lines are opaque, and no label covers another or leaves the picture.
     """
-    size = round(image.shape[1] * scale), round(image.shape[0] * scale)
+    size = scaled_size(image, scale)
     visualizer, renderer = _canvas(*size)
     axes = visualizer.overlay_instances(boxes=boxes * scale, labels=list(labels), assigned_colors=list(colours)).ax
     for label in axes.texts:
@@ -50,11 +50,18 @@ def draw_labelled(
             patch.set(alpha=1, linewidth=1.44)  # two whole pixels
         _spread(list(axes.texts), renderer)
     # The pixels go straight into the buffer. Matplotlib's resampling of them would take most of the time.
-    np.asarray(renderer.buffer_rgba())[:] = Image.fromarray(image).resize(size).convert("RGBA")
+    buffer = np.asarray(renderer.buffer_rgba())
+    buffer[..., :3] = image if scale == 1 else Image.fromarray(image).resize(size)
+    buffer[..., 3] = 255
     for artist in [*axes.patches, *axes.texts]:
         artist.draw(renderer)
         artist.remove()
     return Image.frombytes("RGB", size, renderer.buffer_rgba(), "raw", "RGBX")
+
+
+def scaled_size(image: np.ndarray, scale: float) -> tuple[int, int]:
+    """The (width, height) of an image [H, W, 3] that is enlarged by `scale`. No side is 0."""
+    return max(round(image.shape[1] * scale), 1), max(round(image.shape[0] * scale), 1)
 
 
 def _spread(labels: Sequence[Text], renderer: RendererAgg) -> None:
@@ -75,10 +82,17 @@ def _spread(labels: Sequence[Text], renderer: RendererAgg) -> None:
             label.set_visible(False)
 
 
+class _AxesOnly(VisImage):
+    """Detectron2's drawing surface without the image, of which Matplotlib would make several large copies."""
+
+    def reset_image(self, img: np.ndarray) -> None:
+        self.ax.set(xlim=(0, self.width), ylim=(self.height, 0))
+
+
 @lru_cache(maxsize=1)
 def _canvas(width: int, height: int) -> tuple[Visualizer, RendererAgg]:
     """An empty Visualizer and a buffer for it, kept for the next image. So only one thread may draw."""
-    visualizer = Visualizer(np.zeros((height, width, 3), np.uint8))
-    # A figure lives until the garbage collector finds it, so it must own nothing large.
-    visualizer.output.ax.images[0].remove()
+    visualizer = Visualizer(np.zeros((1, 1, 3), np.uint8))
+    visualizer.output = _AxesOnly(np.empty((height, width, 0)))  # With no channels, the array is only a size.
+    visualizer._default_font_size = max(np.sqrt(height * width) // 90, 10)  # as it chooses for an image of this size
     return visualizer, RendererAgg(width, height, visualizer.output.dpi)
