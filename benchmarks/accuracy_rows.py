@@ -42,6 +42,7 @@ def _plus(name: str, title: str, settings: Any = (), steps: int = 700, burn_in: 
     if not burn_in:
         return row
     until_then = phases | {"SOLVER.MAX_ITER": teaching_starts, "SOLVER.STEPS": []}
+    until_then |= _queries() | {"MODEL.TEACHER.LABEL_WEIGHT": 0, "MODEL.TEACHER.AVERAGE_SPAN": 0}  # They start later.
     return replace(row, start=Row(burn_in, "", row.recipe, until_then, START, shifts=()))
 
 

@@ -86,7 +86,14 @@ def start_up(folder: Path, scale: float) -> Figures:
     train = [REPOSITORY / "train_net.py", "--config-file", "small/aqt.yaml", *_foggy_stand_in(folder, scale)]
     for run in ("empty", "filled"):
         figures = timed_command(
-            *train, "SOLVER.MAX_ITER", 1, "OUTPUT_DIR", folder / run, NUMBA_CACHE_DIR=str(folder / "cache")
+            *train,
+            "SOLVER.MAX_ITER",
+            1,
+            "SOLVER.BURN_IN",
+            0,
+            "OUTPUT_DIR",
+            folder / run,
+            NUMBA_CACHE_DIR=str(folder / "cache"),
         )
         yield f"a run of one step, kernel cache {run}", figures
 
