@@ -15,7 +15,7 @@ import torch
 from tabulate import tabulate
 
 from aqt.data.benchmarks.bdd_mini import write_fog
-from aqt.data.cores import usable_cores
+from aqt.runtime.cores import usable_cores
 from benchmarks.accuracy_rows import LONG_PLUS, TABLES, Row
 from benchmarks.accuracy_run import Run
 

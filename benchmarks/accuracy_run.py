@@ -9,9 +9,9 @@ from typing import Any
 from filelock import FileLock
 
 import aqt
-from aqt.data.atomic import replacing
 from aqt.engine import run_training
 from aqt.engine.saving import FINAL, holds_checkpoints
+from aqt.runtime.atomic import replacing
 from benchmarks.accuracy_rows import START, Row
 
 START_SEED = 42

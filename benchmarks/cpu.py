@@ -2,7 +2,7 @@
 
 import torch
 
-from aqt.hardware import choose_precision
+from aqt.runtime.hardware import choose_precision
 from benchmarks.comparison import OURS, TRANSFORMERS, Entry, compare, parse_peer, print_tables
 from benchmarks.workload import Workload
 

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from aqt.data.benchmarks.download import datasets_root
-from aqt.data.cores import usable_cores
-from aqt.destinations import numbered_path
+from aqt.runtime.cores import usable_cores
+from aqt.runtime.destinations import numbered_path
 from aqt.runtime.gpu import has_usable_gpu, why_no_gpu
 from benchmarks.gpu_bundle import BUNDLE, BUNDLED_DATA, BUNDLED_WEIGHTS
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from tabulate import tabulate
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from aqt.hardware import choose_precision, default_device
+from aqt.runtime.hardware import choose_precision, default_device
 from benchmarks import attention
 from benchmarks.comparison import OURS, TRANSFORMERS, Entry, compare, parse_peer, print_model_table
 from benchmarks.workload import Workload

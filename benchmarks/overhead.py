@@ -16,7 +16,7 @@ from detectron2.engine import default_writers, hooks
 import aqt
 from aqt.engine.building import as_tree
 from aqt.engine.run import build_trainer
-from aqt.logs import logging_to
+from aqt.runtime.logs import logging_to
 
 
 def _in_memory(loader: Any, seed: int, steps: int) -> Any:

@@ -19,8 +19,8 @@ import aqt
 from aqt.config.lazy import build
 from aqt.engine import Trainer
 from aqt.engine.building import as_tree, build_model
-from aqt.hardware import autocast, choose_precision
 from aqt.layers.boxes import to_corners
+from aqt.runtime.hardware import autocast, choose_precision
 
 CLASSES, BOXES_PER_IMAGE = 8, 18  # about as in Cityscapes
 

@@ -3,8 +3,8 @@
 Importing this package registers the meta-architecture "AQT" and the benchmarks with Detectron2.
 """
 
-from aqt.errors import InputError
 from aqt.runtime import detectron2_setup as _detectron2_setup
+from aqt.runtime.errors import InputError
 
 __all__ = ["InputError", "Predictor", "add_aqt_config", "get_config", "load_weights"]
 

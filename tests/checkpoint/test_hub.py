@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import constants
 
 from aqt.checkpoint.location import locate, locate_beside
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 MODEL, WEIGHTS, PROCESSOR = "someone/detr", "model.safetensors", "preprocessor_config.json"
 

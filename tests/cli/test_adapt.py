@@ -8,8 +8,8 @@ from PIL import Image
 import aqt
 from aqt.cli import main
 from aqt.engine import run_training
-from aqt.planning import Plan, choices, run_plan
-from aqt.planning.survey import Survey
+from aqt.workflow import Plan, choices, run_plan
+from aqt.workflow.survey import Survey
 from tests import tiny
 
 QUICK = ["--device", "cpu", "--steps", "2", "INPUT.MIN_SIZE_TRAIN", "48", "SOLVER.AMP.ENABLED", "False"]
@@ -41,7 +41,7 @@ def test_from_files_to_a_model_a_baseline_a_report_and_a_config_that_reruns(
 
 
 def test_a_detr_adapts_from_yolo_labels_and_resumes_its_own_plan(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr("aqt.planning.running.write_report", lambda *_: "")
+    monkeypatch.setattr("aqt.workflow.running.write_report", lambda *_: "")
     run_training(tiny.run_config(scenes, tmp_path / "detr", tiny.VARIANTS["detr"] | {"SOLVER.MAX_ITER": 1}))
     shutil.copytree(scenes / "clear", tmp_path / "yolo/images/train")
     (tmp_path / "yolo/labels/train").mkdir(parents=True)
@@ -111,12 +111,12 @@ def test_a_folder_with_other_files_is_left_alone(scenes, tmp_path):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr("aqt.planning.running.write_report", lambda *_: "")
+    monkeypatch.setattr("aqt.workflow.running.write_report", lambda *_: "")
 
 
 @pytest.fixture
 def no_timing(monkeypatch):
-    monkeypatch.setattr("aqt.planning.planner.estimate_seconds", lambda configs, *_: [1] * len(configs))
+    monkeypatch.setattr("aqt.workflow.planner.estimate_seconds", lambda configs, *_: [1] * len(configs))
 
 
 @pytest.fixture
@@ -165,7 +165,7 @@ def test_each_image_folder_goes_to_its_source(monkeypatch, options, expected):
     def stop(data, *_, **__):
         raise SystemExit(data.sources)
 
-    monkeypatch.setattr("aqt.planning.make_plan", stop)
+    monkeypatch.setattr("aqt.workflow.make_plan", stop)
     with pytest.raises(SystemExit) as stopped:
         main(["adapt", *options.split(), "--target", "t", "--output", "o"])
     assert stopped.value.code == expected
@@ -211,7 +211,7 @@ def test_a_plan_goes_on_from_its_first_stage_that_is_not_done(scenes, tmp_path, 
             raise KeyboardInterrupt
         run_training(cfg, **options)
 
-    monkeypatch.setattr("aqt.planning.running.run_training", training)
+    monkeypatch.setattr("aqt.workflow.running.run_training", training)
     with pytest.raises(SystemExit):
         adapt(scenes, run, "--baseline", *val, *start)
     stages = json.loads((run / "plan.json").read_text())["stages"]
@@ -281,7 +281,7 @@ def test_the_plan_counts_what_was_clipped_or_skipped(scenes, tmp_path, start):
 @pytest.mark.parametrize("device", [[], ["--device", "cpu"], ["MODEL.DEVICE", "cpu"]])
 def test_the_plan_says_why_it_leaves_a_gpu_unused(scenes, tmp_path, capsys, monkeypatch, no_timing, device):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    monkeypatch.setattr("aqt.planning.planner.why_no_gpu", lambda: "The driver is too old.")
+    monkeypatch.setattr("aqt.workflow.planner.why_no_gpu", lambda: "The driver is too old.")
     adapt(scenes, tmp_path / "run", "--dry-run", *device)
     assert ("This runs on the CPU. The driver is too old." in capsys.readouterr().out) == (not device)
 

@@ -3,7 +3,7 @@ import torch
 from PIL import Image
 
 from aqt.cli import main
-from aqt.data.images import find_files
+from aqt.data.images.reading import find_files
 from tests import tiny
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 import aqt
 from aqt.config import to_lazy
-from aqt.data.augmentation import Mapper, resize
+from aqt.data.transforms.augmentation import Mapper, resize
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ from aqt.data.benchmarks import bdd_mini
 from aqt.data.benchmarks.bdd100k import LABEL_FORMS
 from aqt.data.benchmarks.fog import add_fog
 from aqt.data.catalog import load_labelled
-from aqt.data.images import read_image
-from aqt.data.readers.labels import ImageLabels
-from aqt.errors import InputError
+from aqt.data.formats.labels import ImageLabels
+from aqt.data.images.reading import read_image
+from aqt.runtime.errors import InputError
 from tests.conftest import REPOSITORY
 
 SIZES = {"day_train": 3, "day_val": 2, "night_train": 2, "night_val": 1}

@@ -12,7 +12,7 @@ from PIL import Image
 from aqt.data.benchmarks import json_stream
 from aqt.data.benchmarks.splits import SPLITS
 from aqt.data.catalog import list_images, load_labelled, register_benchmarks
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 SIZE = (100, 50)
 

@@ -5,7 +5,7 @@ import pytest
 from detectron2.data import transforms as T
 from detectron2.structures import BoxMode
 
-from aqt.data.augmentation import Mapper, resize
+from aqt.data.transforms.augmentation import Mapper, resize
 
 
 def random_boxes(random, width, height, count):

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from aqt.cli import convert, predict
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 from tests.conftest import REPOSITORY
 
 CASES = sorted(file.parent for file in Path(__file__).with_name("cases").glob("*/expected.json"))

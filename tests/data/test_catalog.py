@@ -3,7 +3,7 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from aqt.data.catalog import class_names_of, list_images, load_labelled, register_benchmarks
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import random
 import pytest
 
 from aqt.data.catalog import class_names_of, load_labelled
-from aqt.data.coco_export import write_coco
-from aqt.errors import InputError
+from aqt.data.formats.coco_writer import write_coco
+from aqt.runtime.errors import InputError
 
 
 def coco(bboxes=([10, 5, 20, 10],), image=(), annotation=(), **replaced):

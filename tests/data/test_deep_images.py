@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from aqt.data.bit_depth import to_8_bits
-from aqt.data.images import read_image, upright_rgb
-from aqt.errors import InputError
+from aqt.data.images.bit_depth import to_8_bits
+from aqt.data.images.reading import read_image, upright_rgb
+from aqt.runtime.errors import InputError
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (48, 64, 3))
 GREY = COLOUR[..., 0]

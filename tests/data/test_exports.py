@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from aqt.data.catalog import image_summary, list_images, load_labelled
-from aqt.data.coco_export import write_coco
-from aqt.errors import InputError
+from aqt.data.formats.coco_writer import write_coco
+from aqt.runtime.errors import InputError
 
 SIZE, CAR = (100, 50), ("car", 10, 5, 30, 15)
 ROW = "0 0.2 0.2 0.2 0.2"

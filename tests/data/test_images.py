@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from aqt.data.images import find_files, image_size, read_image
-from aqt.errors import InputError
+from aqt.data.images.reading import find_files, image_size, read_image
+from aqt.runtime.errors import InputError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 10, 3), dtype=np.uint8)
 

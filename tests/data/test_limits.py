@@ -16,12 +16,12 @@ import pytest
 from PIL import Image
 
 import aqt
-from aqt.data import limits
-from aqt.data.augmentation import Mapper, resize
 from aqt.data.benchmarks.bdd100k import read_frames
 from aqt.data.catalog import list_images, load_labelled
-from aqt.data.images import image_size, read_image
-from aqt.errors import InputError
+from aqt.data.images.reading import image_size, read_image
+from aqt.data.transforms.augmentation import Mapper, resize
+from aqt.runtime import limits
+from aqt.runtime.errors import InputError
 from tests.conftest import REPOSITORY
 
 YOLO = {"data.yaml": "names: [car]", "images/a.jpg": (100, 50), "labels/a.txt": "0 .5 .5 .2 .2"}

@@ -10,7 +10,7 @@ import yaml
 
 from aqt.data.benchmarks.bdd100k import read_frames
 from aqt.data.catalog import load_labelled
-from aqt.data.coco_export import write_coco
+from aqt.data.formats.coco_writer import write_coco
 
 NAMES = ["car", "traffic light", "Fußgänger", "行人", "no", "007", "a<b&c", "it's: #1", "${x}"]
 

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from aqt.data.restyling import match_histogram, match_lighting
-from aqt.data.views import StrongViews
+from aqt.data.transforms.restyling import match_histogram, match_lighting
+from aqt.data.transforms.views import StrongViews
 from tests import tiny
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from aqt.data.catalog import load_labelled
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 CORNERS = "<bndbox><ymax>15</ymax><xmin>10.5</xmin><xmax>30</xmax><ymin>5</ymin></bndbox>"
 CAR = f"<object><part><name>wheel</name></part><name> car </name>{CORNERS}</object>"

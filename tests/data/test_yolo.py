@@ -1,7 +1,7 @@
 import pytest
 
 from aqt.data.catalog import load_labelled
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 SIZE, LINE, BOX = (100, 50), "1 0.2 0.2 0.2 0.2\n", ("car", 10, 5, 30, 15)
 NAMES = "names: [bus, car]\n"

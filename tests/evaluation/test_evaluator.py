@@ -12,10 +12,10 @@ from detectron2.structures import Boxes, BoxMode, Instances
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from aqt.data.coco_export import write_coco
+from aqt.data.formats.coco_writer import write_coco
 from aqt.data.labelled import LabelledSet
-from aqt.errors import InputError
 from aqt.evaluation import AP50Evaluator
+from aqt.runtime.errors import InputError
 
 BOX = [10, 10, 30, 30]
 

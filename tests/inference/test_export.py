@@ -18,8 +18,8 @@ from aqt.cli import main
 from aqt.config import to_lazy
 from aqt.config.description import describe
 from aqt.config.lazy import build
-from aqt.data.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit, resize
-from aqt.data.bit_depth import PIXEL_RULE
+from aqt.data.images.bit_depth import PIXEL_RULE
+from aqt.data.transforms.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit, resize
 from aqt.inference import onnx_graph
 from aqt.inference.onnx_check import check_graph, compare_detections, difference, open_session, random_images
 from aqt.inference.onnx_resize import resize_graph

@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from aqt.inference.overlap import map_ahead
+from aqt.runtime.prefetch import map_ahead
 
 
 def test_results_keep_their_order_while_calls_overlap():

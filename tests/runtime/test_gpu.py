@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from aqt import InputError
-from aqt.hardware import checked_device, default_device
 from aqt.runtime import gpu
+from aqt.runtime.hardware import checked_device, default_device
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_a_gpu_older_than_pytorchs_kernels_is_not_the_default(monkeypatch, capab
 
 def test_planning_for_several_gpus_leaves_the_gpu_to_another_process(monkeypatch):
     from aqt import get_config
-    from aqt.planning import estimate
+    from aqt.workflow import estimate
 
     # This process would fail with a TypeError. The other has no GPU, and says so.
     monkeypatch.setattr(estimate, "as_tree", None)

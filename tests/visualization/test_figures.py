@@ -6,7 +6,7 @@ from PIL import Image
 
 import aqt
 from aqt.checkpoint import read_checkpoint
-from aqt.data.augmentation import Mapper, resize
+from aqt.data.transforms.augmentation import Mapper, resize
 from aqt.layers.grid import TokenGrid
 from aqt.visualization.attention import attention_figure, attention_map
 from aqt.visualization.batches import batch_figure

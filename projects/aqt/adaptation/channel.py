@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from aqt.adaptation.alignment import Alignment
 from aqt.adaptation.query import QueryBlocks
 from aqt.adaptation.reversal import reverse
-from aqt.errors import InputError
 from aqt.layers.blocks import init_xavier
 from aqt.layers.features import Features
 from aqt.layers.grid import TokenGrid
+from aqt.runtime.errors import InputError
 
 
 def _pooling_matrix(unpadded: Tensor, cells: int, side: int) -> Tensor:

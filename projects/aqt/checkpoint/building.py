@@ -10,9 +10,9 @@ from detectron2.structures import Instances
 from aqt.checkpoint.structure import reporting_damage
 from aqt.checkpoint.weights import apply_checkpoint
 from aqt.config.description import rebuild
-from aqt.data.augmentation import Mapper
-from aqt.errors import InputError
+from aqt.data.transforms.augmentation import Mapper
 from aqt.meta_arch import AdaptiveDetector
+from aqt.runtime.errors import InputError
 
 _TRIAL_SIDE = 96
 

@@ -14,8 +14,8 @@ from aqt.checkpoint import layouts
 from aqt.checkpoint.from_transformers import imported
 from aqt.checkpoint.location import locate
 from aqt.checkpoint.structure import check_structure
-from aqt.data.atomic import replacing
-from aqt.errors import InputError
+from aqt.runtime.atomic import replacing
+from aqt.runtime.errors import InputError
 
 FORMAT_VERSION = 1
 

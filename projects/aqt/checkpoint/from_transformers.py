@@ -12,9 +12,9 @@ from aqt.config.defaults import default_config
 from aqt.config.description import describe
 from aqt.config.keys import set_keys
 from aqt.config.lazy import to_lazy
-from aqt.data import limits
-from aqt.data.documents import read_json
-from aqt.errors import InputError
+from aqt.runtime import limits
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import read_json
 
 # transformers' other choices compute something else with the same weights.
 _REQUIRED = {"activation_function": "relu", "position_embedding_type": "sine", "dilation": False}

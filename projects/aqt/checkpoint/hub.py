@@ -7,7 +7,7 @@ from pathlib import Path
 import huggingface_hub as hub
 from huggingface_hub import errors
 
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 
 def fetch(repository: str, name: str, *, optional: bool = False) -> Path | None:

@@ -6,8 +6,8 @@ from typing import Any
 from PIL.Image import Resampling
 
 from aqt.checkpoint.location import locate_beside
-from aqt.data import limits
-from aqt.data.documents import read_json
+from aqt.runtime import limits
+from aqt.runtime.text_files import read_json
 
 # What transformers takes where a setting is absent or null.
 _DEFAULTS = {

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from aqt.data.documents import user_path
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import user_path
 
 _WEIGHTS_FILE = "model.safetensors"
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 # A form is a type, a list that holds its items' form, or a dict of its entries' forms.
 # In a dict, a key that ends in "?" is optional, and "*" stands for every key.

@@ -14,7 +14,7 @@ from aqt.checkpoint.format import read_checkpoint
 from aqt.checkpoint.structure import reporting_damage
 from aqt.config.description import settings_of
 from aqt.data.labelled import class_key
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -39,8 +39,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    from aqt.errors import InputError
     from aqt.runtime.detectron2_setup import HOW_TO_INSTALL, find_detectron2
+    from aqt.runtime.errors import InputError
 
     if arguments.run is not install_detectron2.run and not find_detectron2():
         raise InputError(HOW_TO_INSTALL)

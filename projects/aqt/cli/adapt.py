@@ -48,10 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.errors import InputError
-    from aqt.logs import logging_to
-    from aqt.planning import Data, Labels, make_plan, plan_to_text, run_plan
-    from aqt.planning.plan import BASELINE, TRAIN
+    from aqt.runtime.errors import InputError
+    from aqt.runtime.logs import logging_to
+    from aqt.workflow import Data, Labels, make_plan, plan_to_text, run_plan
+    from aqt.workflow.plan import BASELINE, TRAIN
 
     if arguments.val_images and not arguments.val:
         raise InputError("--val-images needs --val, their labels.")
@@ -85,7 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _image_folders(source_count: int, given: list[tuple[int, str]]) -> list[str]:
     """A folder or "" for each source: in order if there is one for each, and else for the source that it follows."""
-    from aqt.errors import InputError
+    from aqt.runtime.errors import InputError
 
     if len(given) == source_count:
         return [folder for _, folder in given]

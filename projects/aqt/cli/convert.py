@@ -21,12 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Read the labels, write the COCO file, and print what was read and what was left out."""
     from aqt.data.catalog import load_labelled
-    from aqt.data.coco_export import write_coco
-    from aqt.data.documents import user_path
-    from aqt.data.readers.splits import split_named, split_of_folder
-    from aqt.destinations import check_absent
-    from aqt.errors import InputError
-    from aqt.logs import logging_to
+    from aqt.data.formats.coco_writer import write_coco
+    from aqt.data.formats.splits import split_named, split_of_folder
+    from aqt.runtime.destinations import check_absent
+    from aqt.runtime.errors import InputError
+    from aqt.runtime.logs import logging_to
+    from aqt.runtime.text_files import user_path
 
     check_absent(arguments.output)
     split = split_named(arguments.split)

@@ -12,8 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from aqt.demo.comparison import run_demo
-    from aqt.destinations import numbered_path
-    from aqt.errors import InputError
+    from aqt.runtime.destinations import numbered_path
+    from aqt.runtime.errors import InputError
 
     if arguments.seed < 0:
         raise InputError("--seed must be 0 or more.")

@@ -22,15 +22,15 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def check_threshold(threshold: float | None) -> None:
-    from aqt.errors import InputError
+    from aqt.runtime.errors import InputError
 
     if not 0 <= (threshold or 0) <= 1:
         raise InputError(f"--threshold is a score from 0 to 1, not {threshold}.")
 
 
 def load_detector(arguments: argparse.Namespace) -> "Predictor":
-    from aqt.hardware import keep_freed_memory
     from aqt.inference import Predictor
+    from aqt.runtime.hardware import keep_freed_memory
 
     keep_freed_memory()
     return Predictor(arguments.weights, device=arguments.device, precision=arguments.precision)

@@ -18,10 +18,10 @@ def run(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from aqt.data.catalog import load_labelled
-    from aqt.destinations import check_empty
     from aqt.evaluation import AP50Evaluator
-    from aqt.inference.overlap import THREADS, map_ahead
-    from aqt.logs import logging_to
+    from aqt.runtime.destinations import check_empty
+    from aqt.runtime.logs import logging_to
+    from aqt.runtime.prefetch import THREADS, map_ahead
 
     folder = Path(arguments.output) if arguments.output else None
     if folder:

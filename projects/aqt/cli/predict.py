@@ -15,11 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.data.drawn_folders import PREDICTIONS, drawing_into
-    from aqt.destinations import check_empty
-    from aqt.errors import InputError
+    from aqt.data.images.drawn_folders import PREDICTIONS, drawing_into
     from aqt.inference.sources import open_source, skipped_images_note
-    from aqt.signals import Interrupted, noting_stop_signals
+    from aqt.runtime.destinations import check_empty
+    from aqt.runtime.errors import InputError
+    from aqt.runtime.signals import Interrupted, noting_stop_signals
     from aqt.visualization.predictions import write_predictions
 
     check_threshold(arguments.threshold)

@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.hardware import keep_freed_memory
     from aqt.report import write_report
+    from aqt.runtime.hardware import keep_freed_memory
 
     keep_freed_memory()
     print(f"Wrote {write_report(arguments.runs, arguments.output or arguments.runs[0], arguments.device)}")

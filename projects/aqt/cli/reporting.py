@@ -29,7 +29,7 @@ def _report_thread(failure: threading.ExceptHookArgs) -> None:
 
 
 def _reporting_errors(function: Callable[[], Any]) -> None:
-    from aqt.errors import InputError
+    from aqt.runtime.errors import InputError
 
     try:
         function()

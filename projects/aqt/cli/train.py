@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     from aqt.config import get_config
     from aqt.data.loaders import check_batch_size
     from aqt.engine.building import as_tree
-    from aqt.hardware import checked_device
+    from aqt.runtime.hardware import checked_device
 
     tree, processes = as_tree(get_config(arguments.config_file, arguments.opts)), max(arguments.num_gpus, 1)
     if not arguments.eval_only:  # Here, so that it is said once and not by every process.

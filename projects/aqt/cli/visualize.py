@@ -46,10 +46,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.data.drawn_folders import drawing_into
-    from aqt.destinations import check_empty
-    from aqt.errors import InputError
-    from aqt.hardware import keep_freed_memory
+    from aqt.data.images.drawn_folders import drawing_into
+    from aqt.runtime.destinations import check_empty
+    from aqt.runtime.errors import InputError
+    from aqt.runtime.hardware import keep_freed_memory
     from aqt.visualization.figure import save_figures
 
     given = vars(arguments)
@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _detections(arguments: argparse.Namespace) -> "Iterable[Figure]":
     """Several models side by side, with the ground truth."""
     from aqt.data.catalog import load_labelled
-    from aqt.errors import InputError
+    from aqt.runtime.errors import InputError
     from aqt.visualization.comparison import Comparison
     from aqt.visualization.inspection import pick
 
@@ -89,7 +89,7 @@ def _detections(arguments: argparse.Namespace) -> "Iterable[Figure]":
 
 def _attention(arguments: argparse.Namespace) -> "Iterable[Figure]":
     """Where the space query looks in each layer, and which detections the instance query reads."""
-    from aqt.errors import InputError
+    from aqt.runtime.errors import InputError
     from aqt.visualization.attention import attention_figure, has_attention
     from aqt.visualization.inspection import pick
 
@@ -125,8 +125,8 @@ def _models(arguments: argparse.Namespace) -> "list[NamedModel]":
     from aqt.checkpoint import read_checkpoint
     from aqt.config import get_config
     from aqt.engine.building import as_tree
-    from aqt.errors import InputError
-    from aqt.hardware import checked_device, default_device
+    from aqt.runtime.errors import InputError
+    from aqt.runtime.hardware import checked_device, default_device
     from aqt.visualization.inspection import NamedModel, described
 
     names = vars(arguments).get("names") or ["/".join(Path(weights).parts[-2:]) for weights in arguments.weights]

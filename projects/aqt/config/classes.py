@@ -8,7 +8,7 @@ from aqt.config.keys import literal
 from aqt.data.catalog import class_names_of
 from aqt.data.labelled import class_key
 from aqt.data.loaders import with_image_folders
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 
 def source_class_names(tree: DictConfig) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from detectron2.config import CfgNode, get_cfg
 
-from aqt.hardware import default_device
+from aqt.runtime.hardware import default_device
 
 # Some are Detectron2's own keys, with the meaning that they have there. docs/configuration.md explains each.
 DEFAULTS: dict[str, Any] = {

@@ -9,11 +9,11 @@ from aqt.adaptation import InstanceAlignment, SpaceAlignment
 from aqt.config.defaults import DEFAULTS, default_config
 from aqt.config.keys import flatten
 from aqt.config.lazy import DETECTORS
-from aqt.data.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit, resize
+from aqt.data.transforms.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit, resize
 from aqt.detectors import DETR, DeformableDETR
-from aqt.errors import InputError
 from aqt.losses import SetLoss, SoftmaxSetLoss
 from aqt.meta_arch import AdaptiveDetector, registered_backbone
+from aqt.runtime.errors import InputError
 
 # All that a checkpoint can call. Saved files hold these names and their arguments' names: keep both.
 _PARTS: dict[str, Callable] = {

@@ -13,8 +13,8 @@ from typing import Any
 from detectron2.config import CfgNode
 
 from aqt.config.defaults import default_config
-from aqt.data.documents import shortened
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import shortened
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _PATH_KEYS = ("OUTPUT_DIR", "MODEL.WEIGHTS")

@@ -14,18 +14,18 @@ from torch import nn
 from aqt import adaptation
 from aqt.config.classes import set_classes, source_class_names
 from aqt.config.keys import flatten, literal, nest
-from aqt.data.augmentation import Mapper, Sometimes, resize
 from aqt.data.loaders import (
     TrainingLoader,
     evaluation_loaders,
     source_records,
     target_records,
 )
-from aqt.data.views import StrongViews
+from aqt.data.transforms.augmentation import Mapper, Sometimes, resize
+from aqt.data.transforms.views import StrongViews
 from aqt.detectors import DETR, DeformableDETR
-from aqt.errors import InputError
 from aqt.losses import SetLoss, SoftmaxSetLoss
 from aqt.meta_arch import AdaptiveDetector, Teacher, registered_backbone
+from aqt.runtime.errors import InputError
 from aqt.solver import StepSchedule, build_optimizer
 
 SECTIONS = ("model", "dataloader", "optimizer", "lr_multiplier", "train")

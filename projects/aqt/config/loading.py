@@ -20,9 +20,9 @@ from aqt.config.defaults import DEFAULTS, default_config
 from aqt.config.keys import flatten, nest, set_keys, unknown_key
 from aqt.config.lazy import SECTIONS, to_lazy
 from aqt.config.validation import changed_keys, check_lazy
-from aqt.data import limits
-from aqt.data.documents import YAML_SUFFIXES, read_yaml, reading, shortened, user_path
-from aqt.errors import InputError
+from aqt.runtime import limits
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import YAML_SUFFIXES, read_yaml, reading, shortened, user_path
 
 RECIPES = Path(str(files("aqt.configs")))
 

@@ -13,7 +13,7 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from aqt.config.defaults import DEFAULTS, default_config
 from aqt.config.keys import flatten, unknown_key
 from aqt.config.lazy import SECTIONS, is_backbone_key, to_lazy
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 _COUNT, _AMOUNT, _SHARE, _CHANCE = (1, math.inf), (0, math.inf), (0, 1), (0, math.nextafter(1, 2))
 _DETECTOR_COUNTS = ("width", "heads", "encoder_layers", "decoder_layers", "ffn_width", "levels", "points", "queries")

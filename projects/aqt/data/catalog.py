@@ -6,15 +6,15 @@ from pathlib import Path
 from detectron2.data import DatasetCatalog, MetadataCatalog
 
 from aqt.data.benchmarks.splits import SPLITS, Split
-from aqt.data.documents import reading, shortened, user_path
-from aqt.data.images import IMAGE_SUFFIXES, find_files
+from aqt.data.formats.check import check_labels, distinct_classes
+from aqt.data.formats.detect import read_labels
+from aqt.data.formats.labels import Labels
+from aqt.data.formats.registered import read_registered, registered_images
+from aqt.data.formats.summary import Summary
+from aqt.data.images.reading import IMAGE_SUFFIXES, find_files
 from aqt.data.labelled import LabelledSet
-from aqt.data.readers.check import check_labels, distinct_classes
-from aqt.data.readers.detect import read_labels
-from aqt.data.readers.labels import Labels
-from aqt.data.readers.registered import read_registered, registered_images
-from aqt.data.readers.summary import Summary
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import reading, shortened, user_path
 
 __all__ = ["LabelledSet", "class_names_of", "image_summary", "list_images", "load_labelled", "register_benchmarks"]
 

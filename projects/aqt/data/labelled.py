@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from unicodedata import normalize
 
-from aqt.data.documents import shortened
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import shortened
 
 logger = logging.getLogger(__name__)
 

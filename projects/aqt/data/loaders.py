@@ -22,10 +22,10 @@ from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
 from aqt.data.catalog import LabelledSet, list_images, load_labelled
-from aqt.data.cores import usable_cores
-from aqt.data.images import check_images
-from aqt.errors import InputError
-from aqt.signals import STOP_SIGNALS
+from aqt.data.images.reading import check_images
+from aqt.runtime.cores import usable_cores
+from aqt.runtime.errors import InputError
+from aqt.runtime.signals import STOP_SIGNALS
 
 logger = logging.getLogger(__name__)
 

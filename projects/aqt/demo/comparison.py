@@ -11,13 +11,13 @@ from aqt.checkpoint import read_checkpoint
 from aqt.config import get_config
 from aqt.data.catalog import load_labelled
 from aqt.demo.scenes import CLASS_NAMES, write_scenes
-from aqt.destinations import check_empty
 from aqt.engine import run_training
 from aqt.engine.building import as_tree
 from aqt.engine.schedule import check_methods_start, phase_starts
-from aqt.errors import InputError
-from aqt.hardware import checked_device, default_device
 from aqt.report import write_report
+from aqt.runtime.destinations import check_empty
+from aqt.runtime.errors import InputError
+from aqt.runtime.hardware import checked_device, default_device
 from aqt.visualization.comparison import Comparison
 from aqt.visualization.figure import save_figures
 from aqt.visualization.inspection import NamedModel

@@ -14,12 +14,12 @@ from aqt.detectors.deformable_layers import DecoderLayer, EncoderLayer
 from aqt.detectors.heads import Heads
 from aqt.detectors.neck import Neck
 from aqt.detectors.queries import LearnedQueries, ProposedQueries
-from aqt.errors import InputError
 from aqt.layers.boxes import logit
 from aqt.layers.deformable_attention import DeformableAttention
 from aqt.layers.features import Features
 from aqt.layers.grid import Size, TokenGrid
 from aqt.layers.predictions import Predictions
+from aqt.runtime.errors import InputError
 
 
 class DeformableDETR(nn.Module):

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from aqt.detectors.detr_layers import DetrDecoderLayer, DetrEncoderLayer
 from aqt.detectors.heads import SoftmaxHeads
-from aqt.errors import InputError
 from aqt.layers.features import Features
 from aqt.layers.grid import Size, TokenGrid
 from aqt.layers.predictions import Predictions
+from aqt.runtime.errors import InputError
 
 
 class DETR(nn.Module):

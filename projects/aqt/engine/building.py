@@ -18,12 +18,12 @@ from aqt.config.classes import set_classes, source_class_names
 from aqt.config.keys import flatten, literal
 from aqt.config.lazy import build
 from aqt.config.validation import check_ranges, check_yaml
-from aqt.data.documents import user_path
 from aqt.detectors.deformable_layers import DecoderLayer, EncoderLayer
 from aqt.detectors.detr_layers import DetrDecoderLayer, DetrEncoderLayer
-from aqt.errors import InputError
-from aqt.hardware import checked_device, keep_freed_memory
 from aqt.meta_arch import AdaptiveDetector
+from aqt.runtime.errors import InputError
+from aqt.runtime.hardware import checked_device, keep_freed_memory
+from aqt.runtime.text_files import user_path
 
 _SHAPELESS_SETTINGS = {
     "detector.heads": "MODEL.DETECTOR.HEADS",

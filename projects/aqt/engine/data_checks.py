@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from aqt.data.images import read_image
+from aqt.data.images.reading import read_image
 from aqt.data.loaders import Record
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 _SAMPLE_BYTES = 16_384
 

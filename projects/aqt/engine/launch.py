@@ -10,8 +10,8 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing
 
-from aqt.errors import InputError
-from aqt.signals import noting_stop_signals
+from aqt.runtime.errors import InputError
+from aqt.runtime.signals import noting_stop_signals
 
 # Processes wait for each other while the first one scores a large validation set.
 _TIMEOUT = timedelta(minutes=30)

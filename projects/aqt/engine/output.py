@@ -9,11 +9,11 @@ from pathlib import Path
 
 from detectron2.utils import comm
 
-from aqt.data.atomic import replacing
-from aqt.destinations import check_empty, check_not_a_link, numbered_path, unused_path, writing_into
 from aqt.engine.saving import holds_checkpoints
-from aqt.errors import InputError
 from aqt.evaluation.report import CURVES_FILE
+from aqt.runtime.atomic import replacing
+from aqt.runtime.destinations import check_empty, check_not_a_link, numbered_path, unused_path, writing_into
+from aqt.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
 

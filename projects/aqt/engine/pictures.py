@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 
 from aqt.config.lazy import build
 from aqt.engine.trainer import Trainer
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 from aqt.visualization.attention import attention_figure, has_attention
 from aqt.visualization.comparison import Comparison
 from aqt.visualization.inspection import NamedModel, pick

@@ -18,7 +18,6 @@ from aqt.config.description import describe
 from aqt.config.keys import literal
 from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
-from aqt.destinations import numbered_path
 from aqt.engine.building import as_tree, build_model, load_into, load_trained_model
 from aqt.engine.data_checks import check_has_boxes, check_held_out
 from aqt.engine.output import check_no_links, forget_unsaved_steps, lock_output, set_scores_aside
@@ -29,9 +28,10 @@ from aqt.engine.schedule import Starts, check_methods_start, phase_starts
 from aqt.engine.scoring import Evaluation, Results, Scoring
 from aqt.engine.teaching import Teaching
 from aqt.engine.trainer import Trainer
-from aqt.errors import InputError
-from aqt.logs import logging_to
 from aqt.meta_arch import AdaptiveDetector
+from aqt.runtime.destinations import numbered_path
+from aqt.runtime.errors import InputError
+from aqt.runtime.logs import logging_to
 from aqt.solver import to_step
 
 logger = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from omegaconf import DictConfig, OmegaConf
 from aqt.config import dump_config
 from aqt.config.keys import flatten
 from aqt.config.loading import saved_values
-from aqt.data.atomic import write_atomically
-from aqt.data.documents import read_yaml, reading, user_path
-from aqt.destinations import numbered_path
-from aqt.errors import InputError
+from aqt.runtime.atomic import write_atomically
+from aqt.runtime.destinations import numbered_path
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import read_yaml, reading, user_path
 
 YAML_CONFIG, LAZY_CONFIG = "config.yaml", "lazy_config.yaml"
 

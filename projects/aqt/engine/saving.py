@@ -8,8 +8,8 @@ from typing import Any
 from detectron2.engine import HookBase
 
 from aqt.checkpoint import read_checkpoint, write_checkpoint
-from aqt.data.atomic import write_atomically
-from aqt.errors import InputError
+from aqt.runtime.atomic import write_atomically
+from aqt.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
 

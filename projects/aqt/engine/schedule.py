@@ -4,7 +4,7 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 from aqt.solver import to_step
 
 _YAML_KEYS = {"burn_in": "SOLVER.BURN_IN", "views_start": "INPUT.STRONG.START"}

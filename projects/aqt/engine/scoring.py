@@ -9,8 +9,8 @@ from omegaconf import DictConfig
 
 from aqt.config.lazy import build
 from aqt.evaluation import AP50Evaluator
-from aqt.hardware import autocast, choose_precision, naming_what_saves_memory
 from aqt.meta_arch import AdaptiveDetector
+from aqt.runtime.hardware import autocast, choose_precision, naming_what_saves_memory
 
 Results = dict[str, Any]
 

@@ -9,7 +9,7 @@ from detectron2.utils import comm
 from torch import Tensor
 
 from aqt.data.loaders import Record
-from aqt.data.views import StrongViews
+from aqt.data.transforms.views import StrongViews
 from aqt.engine.collapse import SOUND, Health
 from aqt.meta_arch import AdaptiveDetector, Teacher
 

@@ -23,12 +23,12 @@ from aqt.adaptation import Alignment
 from aqt.data.loaders import Record, TrainingLoader
 from aqt.engine.storage import RecentEvents
 from aqt.engine.teaching import Teaching
-from aqt.errors import InputError
-from aqt.hardware import autocast, naming_what_saves_memory
 from aqt.meta_arch import AdaptiveDetector, StepTotals
 from aqt.meta_arch.backbone import running_statistics
+from aqt.runtime.errors import InputError
 from aqt.runtime.gpu import cudnn_settings
-from aqt.signals import Interrupted, noting_stop_signals
+from aqt.runtime.hardware import autocast, naming_what_saves_memory
+from aqt.runtime.signals import Interrupted, noting_stop_signals
 
 logger = logging.getLogger(__name__)
 

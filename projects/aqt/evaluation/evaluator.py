@@ -8,13 +8,13 @@ import numpy as np
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 
-from aqt.data.atomic import write_atomically
 from aqt.data.catalog import load_labelled
 from aqt.data.labelled import LabelledSet, class_key
-from aqt.errors import InputError
 from aqt.evaluation.average_precision import Matches, detection_limit, match_image, precision_curves
 from aqt.evaluation.published import published_for
 from aqt.evaluation.report import CURVES_FILE, Report, curves_to_json
+from aqt.runtime.atomic import write_atomically
+from aqt.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
 

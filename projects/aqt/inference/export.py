@@ -4,10 +4,10 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from aqt.data.atomic import replacing
-from aqt.destinations import check_absent
-from aqt.errors import InputError
 from aqt.inference.predictor import Predictor
+from aqt.runtime.atomic import replacing
+from aqt.runtime.destinations import check_absent
+from aqt.runtime.errors import InputError
 
 PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 

@@ -11,9 +11,9 @@ import onnxruntime
 import torch
 from detectron2.structures import Instances
 
-from aqt.errors import InputError
 from aqt.inference.onnx_resize import resize_graph
 from aqt.inference.predictor import Predictor
+from aqt.runtime.errors import InputError
 
 # (B, H, W), none as traced: portrait, a panorama that meets the limit on the long side, and a tiny strip.
 CHECKED_SHAPES = ((3, 233, 171), (1, 415, 2231), (1, 3, 97))

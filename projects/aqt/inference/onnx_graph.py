@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from onnxscript import ir, opset18
 from torch import Tensor, nn
 
-from aqt.data.bit_depth import PIXEL_RULE
+from aqt.data.images.bit_depth import PIXEL_RULE
 from aqt.inference.onnx_resize import OPSET, resize_graph
 from aqt.inference.predictor import Predictor
 from aqt.layers.detections import best_detections

@@ -11,8 +11,8 @@ import onnx.parser
 from detectron2.data import transforms as T
 from PIL.Image import Resampling
 
-from aqt.data.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit
-from aqt.errors import InputError
+from aqt.data.transforms.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit
+from aqt.runtime.errors import InputError
 
 OPSET = 18
 

@@ -12,10 +12,10 @@ from PIL import Image
 
 from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.building import build_detector, check_finite
-from aqt.data.bit_depth import to_8_bits
-from aqt.data.images import DECODING_ERRORS, read_image, upright_rgb
-from aqt.errors import InputError
-from aqt.hardware import autocast, checked_device, choose_precision, default_device
+from aqt.data.images.bit_depth import to_8_bits
+from aqt.data.images.reading import DECODING_ERRORS, read_image, upright_rgb
+from aqt.runtime.errors import InputError
+from aqt.runtime.hardware import autocast, checked_device, choose_precision, default_device
 
 Picture = str | os.PathLike | Image.Image | np.ndarray
 Sample = dict[str, Any]  # the model's input for one image

@@ -13,10 +13,10 @@ import numpy as np
 from PIL import Image
 
 from aqt.data.catalog import list_images
-from aqt.data.images import IMAGE_SUFFIXES, UNREADABLE_IMAGE_SUFFIXES, find_files, image_size, read_image
-from aqt.errors import InputError
-from aqt.inference.overlap import THREADS, map_ahead
+from aqt.data.images.reading import IMAGE_SUFFIXES, UNREADABLE_IMAGE_SUFFIXES, find_files, image_size, read_image
 from aqt.inference.predictor import Predictor, Sample
+from aqt.runtime.errors import InputError
+from aqt.runtime.prefetch import THREADS, map_ahead
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 LARGE_PIXELS = 10**7  # A batch of images with more, and those read ahead of it, would take gigabytes.

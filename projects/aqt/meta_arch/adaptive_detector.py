@@ -14,13 +14,13 @@ from detectron2.utils import comm
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from aqt.errors import InputError
 from aqt.layers.boxes import to_centre_and_size
 from aqt.layers.detections import best_detections
 from aqt.layers.precision import without_autocast
 from aqt.layers.predictions import Predictions
 from aqt.losses import Targets
 from aqt.meta_arch.backbone import fold_frozen_norms
+from aqt.runtime.errors import InputError
 
 Batch = Sequence[Mapping[str, Any]]
 

@@ -9,8 +9,8 @@ from detectron2.modeling import Backbone, build_backbone
 from omegaconf import OmegaConf
 from torch import Tensor, nn
 
-from aqt.errors import InputError
 from aqt.ops import conv2d
+from aqt.runtime.errors import InputError
 
 
 class FoldedConv2d(nn.Module):

@@ -4,9 +4,9 @@ from functools import cache
 
 from aqt.data.catalog import image_summary, list_images, load_labelled
 from aqt.data.loaders import with_image_folders
-from aqt.errors import InputError
 from aqt.report.runs import Run
 from aqt.report.sections import Section, or_say
+from aqt.runtime.errors import InputError
 
 
 class RunData:

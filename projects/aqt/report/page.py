@@ -9,15 +9,15 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
-from aqt.data.atomic import replacing
-from aqt.data.documents import reading
-from aqt.destinations import check_absent, unused_path
 from aqt.report.curves import precision_recall, training_curves
 from aqt.report.pictures import Pictures
 from aqt.report.runs import Run, read_runs
 from aqt.report.sections import Section
 from aqt.report.signals import discriminators, label_free_signals
 from aqt.report.verdict import verdict
+from aqt.runtime.atomic import replacing
+from aqt.runtime.destinations import check_absent, unused_path
+from aqt.runtime.text_files import reading
 
 
 def write_report(runs: Sequence[Path], output: Path, device: str = "") -> Path:

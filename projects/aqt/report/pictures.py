@@ -10,11 +10,11 @@ from aqt.checkpoint.weights import holds_detector
 from aqt.config import get_config
 from aqt.data.loaders import Record
 from aqt.engine.preview import batch_figures
-from aqt.errors import InputError
-from aqt.hardware import checked_device, default_device
 from aqt.report.data import RunData
 from aqt.report.runs import Run, TestSet
 from aqt.report.sections import Section, or_say
+from aqt.runtime.errors import InputError
+from aqt.runtime.hardware import checked_device, default_device
 from aqt.visualization.attention import ATTENDED_BOXES, attention_figure, has_attention
 from aqt.visualization.comparison import Comparison
 from aqt.visualization.embeddings import Surveyed, features_figure, survey

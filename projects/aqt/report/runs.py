@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from aqt.data import limits
-from aqt.data.documents import read_json, read_text, reading, text_lines
 from aqt.engine.saved_config import LAZY_CONFIG, YAML_CONFIG, read_saved_config
 from aqt.engine.saving import holds_checkpoints, newest_checkpoint
-from aqt.errors import InputError
 from aqt.evaluation.report import CURVES_FILE
+from aqt.runtime import limits
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import read_json, read_text, reading, text_lines
 
 # Each setting's key in config.yaml, and in lazy_config.yaml.
 _SETTINGS = {

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 from aqt.visualization.figure import Figure
 
 logger = logging.getLogger(__name__)

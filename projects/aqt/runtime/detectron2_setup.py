@@ -10,7 +10,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 
 HOW_TO_INSTALL = "aqt needs Detectron2, which is not on PyPI. Install it with: aqt install-detectron2"
 

@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from aqt.adaptation import InstanceAlignment, SpaceAlignment
-from aqt.data.images import read_image
+from aqt.data.images.reading import read_image
 from aqt.layers.grid import Size, TokenGrid
 from aqt.meta_arch import AdaptiveDetector
 from aqt.visualization.colours import WHITE, nth_colour

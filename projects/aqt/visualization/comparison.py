@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from detectron2.structures import Instances
 
-from aqt.data.images import read_image
+from aqt.data.images.reading import read_image
 from aqt.data.labelled import class_key
 from aqt.data.loaders import Record
 from aqt.evaluation.average_precision import match_image

@@ -17,7 +17,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from aqt.errors import InputError
+from aqt.runtime.errors import InputError
 from aqt.visualization.figure import Figure, Panel
 from aqt.visualization.inspection import NamedModel, pick
 

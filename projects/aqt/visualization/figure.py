@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from aqt.data.atomic import replacing
+from aqt.runtime.atomic import replacing
 from aqt.visualization.fonts import legible
 
 _TITLE_HEIGHT, _FONT_SIZE, _GAP = 28, 16, 4

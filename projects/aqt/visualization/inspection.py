@@ -19,10 +19,10 @@ from aqt.checkpoint.weights import holds_detector
 from aqt.config.classes import set_classes, source_class_names
 from aqt.config.description import describe
 from aqt.data.loaders import MapRecord
-from aqt.errors import InputError
 from aqt.layers.boxes import to_corners
 from aqt.layers.features import Features
 from aqt.meta_arch import AdaptiveDetector
+from aqt.runtime.errors import InputError
 
 _DRAWN_ADAPTERS = ("aqt.adaptation.alignment.SpaceAlignment", "aqt.adaptation.alignment.InstanceAlignment")
 

@@ -10,11 +10,11 @@ from typing import IO, Any, NamedTuple
 from detectron2.structures import BoxMode, Instances
 from tqdm import tqdm
 
-from aqt.data.atomic import replacing
-from aqt.data.drawn_folders import PREDICTIONS
-from aqt.inference.overlap import map_ahead
+from aqt.data.images.drawn_folders import PREDICTIONS
 from aqt.inference.predictor import Predictor, Sample
 from aqt.inference.sources import Frame, Images, Video
+from aqt.runtime.atomic import replacing
+from aqt.runtime.prefetch import map_ahead
 from aqt.visualization.detections import draw_boxes
 
 

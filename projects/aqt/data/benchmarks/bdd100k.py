@@ -9,16 +9,16 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from aqt.data import limits
-from aqt.data.atomic import write_atomically
 from aqt.data.benchmarks.download import STREET_CLASSES, Download
 from aqt.data.benchmarks.json_stream import stream_list
 from aqt.data.benchmarks.preparation import map_files, save_split
-from aqt.data.documents import read_json, reading, shortened, text_lines
-from aqt.data.images import find_files
+from aqt.data.formats.labels import Box, ImageLabels, Labels, numbers
+from aqt.data.images.reading import find_files
 from aqt.data.labelled import class_key
-from aqt.data.readers.labels import Box, ImageLabels, Labels, numbers
-from aqt.errors import InputError
+from aqt.runtime import limits
+from aqt.runtime.atomic import write_atomically
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import read_json, reading, shortened, text_lines
 
 logger = logging.getLogger(__name__)
 

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from PIL import Image
 
-from aqt.data.atomic import replacing
 from aqt.data.benchmarks.bdd100k import BDD100K, LABEL_FORMS, find_labels, image_folder, read_frames
 from aqt.data.benchmarks.download import STREET_CLASSES, datasets_root
 from aqt.data.benchmarks.fog import add_fog
 from aqt.data.benchmarks.preparation import map_files
-from aqt.data.coco_export import write_coco
-from aqt.data.documents import reading
-from aqt.data.images import find_files, read_image
+from aqt.data.formats.check import check_labels
+from aqt.data.formats.coco_writer import write_coco
+from aqt.data.formats.labels import ImageLabels, Labels
+from aqt.data.images.reading import find_files, read_image
 from aqt.data.labelled import LabelledSet
-from aqt.data.readers.check import check_labels
-from aqt.data.readers.labels import ImageLabels, Labels
-from aqt.errors import InputError
+from aqt.runtime.atomic import replacing
+from aqt.runtime.errors import InputError
+from aqt.runtime.text_files import reading
 
 SET_SIZES = {"day_train": 1000, "day_val": 300, "night_train": 800, "night_val": 300}
 _TIME_OF_DAY = {"day": "daytime", "night": "night"}

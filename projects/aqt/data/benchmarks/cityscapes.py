@@ -6,8 +6,8 @@ import numpy as np
 
 from aqt.data.benchmarks.download import STREET_CLASSES, Download
 from aqt.data.benchmarks.preparation import map_files, save_split
-from aqt.data.images import find_files, opened_image
-from aqt.data.readers.labels import Box, ImageLabels, Labels
+from aqt.data.formats.labels import Box, ImageLabels, Labels
+from aqt.data.images.reading import find_files, opened_image
 
 CITYSCAPES = Download(
     "cityscapes",

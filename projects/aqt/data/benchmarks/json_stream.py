@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from aqt.data import limits
+from aqt.runtime import limits
 
 _CHUNK = limits.IMAGE_LABELS_BYTES  # characters read at a time, so that any entry within the limit is whole
 _OPENING, _SEPARATOR = re.compile(r"\s*(\[)\s*"), re.compile(r"\s*([,\]])\s*")

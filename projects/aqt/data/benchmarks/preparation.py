@@ -12,12 +12,12 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from aqt.data.benchmarks.download import Download
-from aqt.data.coco_export import write_coco
-from aqt.data.cores import usable_cores
+from aqt.data.formats.check import check_labels
+from aqt.data.formats.coco_writer import write_coco
+from aqt.data.formats.labels import Labels
 from aqt.data.labelled import LabelledSet
-from aqt.data.readers.check import check_labels
-from aqt.data.readers.labels import Labels
-from aqt.errors import InputError
+from aqt.runtime.cores import usable_cores
+from aqt.runtime.errors import InputError
 
 
 def run_script(prepare: Callable[..., None], parser: argparse.ArgumentParser) -> None:

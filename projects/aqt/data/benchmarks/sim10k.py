@@ -5,9 +5,9 @@ from pathlib import Path
 
 from aqt.data.benchmarks.download import Download
 from aqt.data.benchmarks.preparation import map_files, save_split
-from aqt.data.images import find_files
-from aqt.data.readers.labels import ImageLabels, Labels
-from aqt.data.readers.voc import read_voc_file
+from aqt.data.formats.labels import ImageLabels, Labels
+from aqt.data.formats.voc import read_voc_file
+from aqt.data.images.reading import find_files
 
 SIM10K = Download(
     "sim10k",

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from aqt.data import limits
 from aqt.data.benchmarks.bdd100k import BDD100K, daytime_images
 from aqt.data.benchmarks.cityscapes import CITYSCAPES, clear_images, foggy_copy, foggy_images
 from aqt.data.benchmarks.download import STREET_CLASSES, Download
 from aqt.data.benchmarks.sim10k import SIM10K, sim10k_images
-from aqt.data.documents import read_json
+from aqt.data.formats.check import check_labels
+from aqt.data.formats.coco import read_coco
+from aqt.data.formats.labels import Request
 from aqt.data.labelled import LabelledSet
-from aqt.data.readers.check import check_labels
-from aqt.data.readers.coco import read_coco
-from aqt.data.readers.labels import Request
+from aqt.runtime import limits
+from aqt.runtime.text_files import read_json
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Finding image files, and decoding them to 8-bit RGB."""

@@ -1,0 +1,1 @@
+"""Resizing, augmentation and strong views."""

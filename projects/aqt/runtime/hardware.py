@@ -1,0 +1,73 @@
+"""The choice of device and precision, and the CPU's set-up."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+import torch
+
+from aqt.runtime.errors import InputError
+from aqt.runtime.gpu import cudnn_settings, has_usable_gpu, why_no_gpu
+
+_PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def default_device() -> str:
+    return "cuda" if has_usable_gpu() else "cpu"
+
+
+def checked_device(name: str) -> torch.device:
+    try:
+        device = torch.empty(0, device=name).device if not name.startswith("cuda") else torch.device(name)
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f'The device is "{name}", which PyTorch does not have here. Use "cpu" or "cuda".') from None
+    if device.type == "cuda" and (reason := why_no_gpu()):
+        raise InputError(f"The device is {name}, which PyTorch cannot use. {reason}")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"The device is {name}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
+    return device
+
+
+def choose_precision(name: str, device: torch.device) -> torch.dtype:
+    """ "auto" is half precision only where the hardware has instructions for it."""
+    if name in _PRECISIONS:
+        return _PRECISIONS[name]
+    if name != "auto":
+        raise InputError(f'The precision is "{name}". Use auto, {", ".join(_PRECISIONS)}.')
+    if device.type == "cuda":
+        generation = torch.cuda.get_device_capability(device)[0]
+        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
+    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+@contextmanager
+def autocast(device: torch.device, precision: torch.dtype) -> Iterator[None]:
+    """Run forward passes in `precision`. In float32, nothing is rounded to fewer bits."""
+    mixed = nullcontext() if precision == torch.float32 else torch.autocast(device.type, dtype=precision)
+    with cudnn_settings(precision) if device.type == "cuda" else nullcontext(), mixed:
+        yield
+
+
+@contextmanager
+def naming_what_saves_memory(
+    advice: str = "Lower SOLVER.IMS_PER_PASS, to 1 at least, which keeps the result; or INPUT.MAX_SIZE_TRAIN.",
+) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # On the CPU, PyTorch raises a plain RuntimeError.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise InputError(f"Out of memory. {advice}") from None
+        raise
+
+
+def keep_freed_memory() -> None:
+    """Make this process reuse large blocks of memory.
+
+    By default glibc returns each to the system, and the next tensor pays a page fault for every 4 kB.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        # In malloc.h's numbers: never trim the heap, never map a block apart, and merge small free blocks at once.
+        for option, value in ((-1, -1), (-4, 0), (1, 0)):
+            ctypes.CDLL(None).mallopt(option, value)

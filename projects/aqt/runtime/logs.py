@@ -1,0 +1,56 @@
+"""Where the log of a run or a command goes."""
+
+import logging
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from detectron2.utils import comm
+
+from aqt.runtime.atomic import replacing
+from aqt.runtime.destinations import writing_into
+
+
+@contextmanager
+def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
+    """Send the first process's log to any `folder`/log.txt and to standard output, for as long as this lasts.
+
+    Detectron2's `setup_logger` cannot be undone, so a second run in a process would write to both logs.
+    """
+    handlers: list[logging.Handler] = [logging.NullHandler()]
+    if comm.is_main_process() and console:
+        handlers.append(logging.StreamHandler(sys.stdout))
+    if not comm.is_main_process():  # Only this process knows of the images that it skips.
+        handlers.append(logging.StreamHandler(sys.stderr))
+        handlers[-1].addFilter(logging.Filter("aqt.data.loaders"))
+    if comm.is_main_process() and folder:
+        with writing_into(folder):
+            handlers.append(_open_log(folder / "log.txt"))
+    loggers = {each: each.level for each in map(logging.getLogger, ("aqt", "detectron2", "fvcore"))}
+    for handler in handlers:
+        handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%m/%d %H:%M:%S"))
+    for each in loggers:
+        each.setLevel(logging.INFO)
+        each.handlers += handlers
+    try:
+        yield
+    finally:
+        for each, level in loggers.items():
+            each.setLevel(level)
+            each.handlers = [handler for handler in each.handlers if handler not in handlers]
+        for handler in handlers:
+            handler.close()
+
+
+def _open_log(path: Path) -> logging.Handler:
+    if path.is_file() and path.stat().st_nlink > 1:  # After `cp -al`, appending would change the original's log too.
+        with path.open("rb") as shared, replacing(path) as own:
+            shutil.copyfileobj(shared, own)
+    return _LogFile(path, encoding="utf-8")
+
+
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk, logging would print a traceback for every line. The next checkpoint reports it."""

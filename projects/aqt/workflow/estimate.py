@@ -1,0 +1,59 @@
+"""How long a run will take here, from the time of its detector's forward pass."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import torch
+from detectron2.config import CfgNode
+
+from aqt.config.classes import set_classes
+from aqt.engine.building import as_tree, build_model
+from aqt.runtime.hardware import autocast, choose_precision, naming_what_saves_memory
+from aqt.solver import to_step
+from aqt.workflow.survey import Survey
+
+# In forward passes of a batch.
+_LEARNING = 3.0
+_TEACHING = 1.4  # every target batch, and now and again two more
+
+
+def estimate_seconds(configs: Sequence[CfgNode], survey: Survey, processes: int) -> list[float]:
+    """For runs of one detector, without start-up and downloads."""
+    if torch.device(configs[0].MODEL.DEVICE).type != "cuda":
+        return _timed_estimate(configs, survey, processes)
+    if processes > 1:
+        # Other processes will train. A CUDA context in this one would hold memory on GPU 0 until they end.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(_timed_estimate, configs, survey, processes).result()
+    seconds = _timed_estimate(configs, survey, processes)  # This process trains, and needs its context anyway.
+    torch.cuda.empty_cache()
+    return seconds
+
+
+def _timed_estimate(configs: Sequence[CfgNode], survey: Survey, processes: int) -> list[float]:
+    tree = as_tree(configs[0])
+    tree.train.compile = False
+    set_classes(tree, survey.class_names)
+    model, sizes = build_model(tree).eval(), configs[0].INPUT
+    factor = min(max(sizes.MIN_SIZE_TRAIN) / min(survey.size), sizes.MAX_SIZE_TRAIN / max(survey.size))
+    image = torch.randint(256, (3, *(max(round(side * factor), 1) for side in survey.size)), dtype=torch.uint8)
+    # A GPU takes a small batch as fast as one image. CPU processes share the cores.
+    on_gpu, batch = model.device.type == "cuda", configs[0].SOLVER.IMS_PER_BATCH
+    images, times = max(batch // processes, 1) if on_gpu else 1, []
+    precision = choose_precision(tree.train.precision, model.device)
+    with torch.no_grad(), autocast(model.device, precision), naming_what_saves_memory("Lower INPUT.MAX_SIZE_TRAIN."):
+        for _ in range(3):  # The first compiles kernels.
+            start = time.perf_counter()
+            model([{"image": image}] * images)[0]["instances"].to("cpu")
+            times.append(time.perf_counter() - start)
+    for_batch = min(times) * (1 if on_gpu else batch)
+    return [for_batch * _passes(cfg) + min(times) * survey.val_images for cfg in configs]
+
+
+def _passes(cfg: CfgNode) -> float:
+    steps, teaches = cfg.SOLVER.MAX_ITER, cfg.MODEL.TEACHER.LABEL_WEIGHT > 0
+    aligns = any(weight for key, weight in cfg.MODEL.ADAPTATION.items() if key.endswith("_WEIGHT"))
+    adapting_steps = max(steps - to_step(cfg.SOLVER.BURN_IN, steps), 0)
+    return _LEARNING * steps + (_LEARNING * (aligns or teaches) + _TEACHING * teaches) * adapting_steps

@@ -1,0 +1,59 @@
+"""Runs a plan's stages, and goes on where an earlier run of it stopped."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from aqt.engine import launch, run_training
+from aqt.engine.saving import FINAL
+from aqt.report import write_report
+from aqt.runtime import limits
+from aqt.runtime.atomic import write_atomically
+from aqt.runtime.hardware import checked_device
+from aqt.runtime.text_files import read_json
+from aqt.workflow.plan import REPORT, Plan, Stage
+from aqt.workflow.text import TEXT_FILE, plan_to_text
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a plan has made."""
+
+    weights: Path  # of the adapted detector
+    report: Path | None
+    ap50: dict[str, float]  # by the name of each training stage; empty without validation labels
+
+
+def run_plan(plan: Plan, *, resume: bool = False, launcher: Callable[..., None] = launch) -> Outcome:
+    """Run each stage that is not done, and record in plan.json when it is.
+
+    Args:
+        plan: from `make_plan` or `Plan.load`.
+        resume: let a training stage go on from the checkpoint in its folder. Otherwise one is refused.
+        launcher: starts the training processes, and takes the arguments of `aqt.engine.launch`.
+    """
+    report = None
+    for stage in plan.stages:
+        if stage.name == REPORT:  # It replaces no file, so it can always run again.
+            report = write_report([plan.output], plan.output, plan.device)
+        elif stage.done:
+            continue
+        else:
+            # The plan is saved only once the trainer has accepted it, so a refusal leaves the old one.
+            training = partial(run_training, plan.config(stage), resume=resume, on_start=partial(_save, plan))
+            launcher(training, device=checked_device(plan.device), processes_per_machine=plan.processes)
+        stage.done = True
+        plan.save()
+    scored_stages = plan.training_stages if plan.survey.val_images else []
+    return Outcome(plan.output / FINAL, report, {stage.name: _ap50(stage) for stage in scored_stages})
+
+
+def _save(plan: Plan) -> None:
+    plan.save()
+    write_atomically(plan.output / TEXT_FILE, f"{plan_to_text(plan)}\n")
+
+
+def _ap50(stage: Stage) -> float:
+    results = read_json(Path(stage.settings["OUTPUT_DIR"], "results.json"), limits.SETTINGS_BYTES)
+    return results["bbox"]["AP50"]
