@@ -5,6 +5,7 @@ It trains the recipe, which should be cut to a few steps, then repeats those ste
 
 import sys
 import time
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,14 +15,16 @@ from typing import Any
 from detectron2.engine import default_writers, hooks
 
 import aqt
+from aqt.data.streams import Stream
+from aqt.engine.assembly import build_trainer
 from aqt.engine.building import as_tree
-from aqt.engine.run import build_trainer
 from aqt.runtime.logs import logging_to
 
 
-def _in_memory(loader: Any, seed: int, steps: int) -> Any:
-    batches = list(islice(loader.batches(seed), steps))
-    return SimpleNamespace(batches=lambda seed, step: iter(batches))
+def _in_memory(stream: Stream, seed: int, steps: int) -> Stream:
+    batches = list(islice(stream.loader.batches(seed, 0), steps))
+    loader: Any = SimpleNamespace(batches=lambda seed, step: iter(batches))
+    return replace(stream, loader=loader)
 
 
 def seconds_a_step(recipe: str, overrides: list[str], bare: bool) -> float:
@@ -31,8 +34,7 @@ def seconds_a_step(recipe: str, overrides: list[str], bare: bool) -> float:
     steps, ends = tree.train.max_iter, []
     with TemporaryDirectory() as folder, logging_to(Path(folder), console=False):
         if bare:
-            trainer.source_loader = _in_memory(trainer.source_loader, trainer.seed, steps)
-            trainer.target_loader = trainer.target_loader and _in_memory(trainer.target_loader, trainer.seed, steps)
+            trainer.streams = [_in_memory(stream, trainer.seed, steps) for stream in trainer.streams]
         else:
             writers = hooks.PeriodicWriter(default_writers(folder, steps), tree.train.log_period)
             trainer.register_hooks([hooks.IterationTimer(), writers])

@@ -17,9 +17,11 @@ from torch import Tensor
 
 import aqt
 from aqt.config.lazy import build
+from aqt.data.streams import Stream
 from aqt.engine import Trainer
 from aqt.engine.building import as_tree, build_model
 from aqt.layers.boxes import to_corners
+from aqt.methods import AQT
 from aqt.runtime.hardware import autocast, choose_precision
 
 CLASSES, BOXES_PER_IMAGE = 8, 18  # about as in Cityscapes
@@ -66,10 +68,11 @@ def training(workload: Workload) -> Callable[[], None]:
     """The trainer's own step: both domains, forward and backward, clipping, AdamW and the metrics."""
     tree = _recipe(workload)
     model = build_model(tree)
+    source = [_source_sample(image, workload) for image in workload.pixels(workload.images)]
+    target = [{"image": image} for image in workload.pixels(workload.images)]
     trainer = Trainer(
-        model=model,
-        source_loader=_repeating([_source_sample(image, workload) for image in workload.pixels(workload.images)]),
-        target_loader=_repeating([{"image": image, "is_target": True} for image in workload.pixels(workload.images)]),
+        method=AQT(model),
+        streams=[Stream.source(_repeating(source)), Stream.target(_repeating(target))],
         optimizer=build(tree.optimizer, model=model),
         lr_multiplier=build(tree.lr_multiplier),
         seed=0,

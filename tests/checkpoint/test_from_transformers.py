@@ -7,8 +7,9 @@ from detectron2.modeling import build_model
 from detectron2.structures import ImageList
 
 import aqt
-from aqt.layers.predictions import Predictions
-from aqt.losses import SoftmaxSetLoss, Targets
+from aqt.detectors import Targets
+from aqt.detectors.detr import SoftmaxSetLoss
+from aqt.detectors.set_prediction.predictions import Predictions
 from tests import tiny
 
 NAMES = ["N/A", "Person", "N/A", "car"]
@@ -95,7 +96,7 @@ def test_rows_of_classes_with_the_same_name_are_kept(tmp_path, kind):
 
 def test_what_cannot_be_built_is_named(tmp_path):
     saved_peer(tmp_path, "detr")
-    with pytest.raises(aqt.InputError, match=r"holds a DETR, but the recipe builds a Deformable DETR.*detr/aqt.yaml"):
+    with pytest.raises(aqt.InputError, match=r"holds a DETR, but the recipe builds a DeformableDETR.*detr/aqt.yaml"):
         aqt.load_weights(build_model(aqt.get_config("small/aqt.yaml", ["MODEL.DEVICE", "cpu"])), tmp_path)
     file = tmp_path / "config.json"
     config = json.loads(file.read_text())

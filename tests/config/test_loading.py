@@ -1,11 +1,9 @@
-import re
-
 import pytest
 from detectron2.config import instantiate
 
 import aqt
 from aqt.config import dump_config
-from aqt.config.defaults import DEFAULTS
+from aqt.config.reference import with_current_tables
 from tests.conftest import REPOSITORY
 
 
@@ -98,6 +96,7 @@ def test_misspelt_lazy_keys(tmp_path, edit):
         aqt.get_config(write(tmp_path, IMPORT + edit, "misspelt.py"))
 
 
-def test_the_docs_explain_every_key():
-    documented = set(re.findall(r"[A-Z][A-Z_0-9]+", (REPOSITORY / "docs/configuration.md").read_text()))
-    assert [key for key in DEFAULTS if not set(key.split(".")) <= documented] == []
+def test_the_tables_in_the_docs_are_those_of_the_declared_settings():
+    page = (REPOSITORY / "docs/configuration.md").read_text()
+    assert "| `TWO_STAGE` | false | DeformableDETR only:" in page
+    assert page == with_current_tables(page), "Run: python -m aqt.config.reference docs/configuration.md"

@@ -52,5 +52,5 @@ def test_each_head_looks_along_its_own_ray():
 
 
 def test_detectors_and_adapters_need_no_detectron2():
-    code = "import sys; sys.modules['detectron2'] = None; import aqt.detectors, aqt.adaptation, aqt.losses"
+    code = "import sys; sys.modules['detectron2'] = None; import aqt.detectors, aqt.adaptation"
     subprocess.run([sys.executable, "-c", code], check=True)

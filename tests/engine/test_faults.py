@@ -168,8 +168,8 @@ def test_a_change_that_cannot_be_honoured_is_refused(short_run, scenes, change, 
 def test_a_step_that_is_not_finite_reaches_neither_student_nor_teacher(short_run, scenes, tmp_path, monkeypatch):
     folder, accumulate = shutil.copytree(short_run, tmp_path / "run"), Trainer.accumulate_gradients
 
-    def poisoned(trainer, source, target):
-        losses = accumulate(trainer, source, target)
+    def poisoned(trainer, batch):
+        losses = accumulate(trainer, batch)
         trainer.model.detector.level_embedding.grad[0, 0] = torch.nan
         return losses
 

@@ -30,9 +30,9 @@ def sgd(model):
     return torch.optim.SGD([parameter for parameter in model.parameters() if parameter.requires_grad], lr=1e-4)
 
 
-def spoiling(trainer, source, target, accumulate=Trainer.accumulate_gradients):
+def spoiling(trainer, batch, accumulate=Trainer.accumulate_gradients):
     """In the first step, the last process alone has a loss that is not finite."""
-    losses = accumulate(trainer, source, target)
+    losses = accumulate(trainer, batch)
     if trainer.iter == 0 and comm.get_rank() == comm.get_world_size() - 1:
         losses["loss_ce"] = losses["loss_ce"] * torch.nan
     return losses

@@ -82,7 +82,7 @@ def test_a_batch_shows_its_padding_and_its_boxes_in_place():
     target = {"image": torch.zeros(3, 48, 64, dtype=torch.uint8), "is_target": True, "pseudo_labels": pseudo}
     model = tiny.model()
     model.class_names = ["a", "b", "c"]
-    first, _, last = batch_figure("", [small, tiny.source_image(size=(48, 64))], [target], model).panels
+    first, _, last = batch_figure("", [small, tiny.source_image(size=(48, 64)), target], model).panels
     expected = box[0].numpy() * panel_scale(48, 64)
     np.testing.assert_allclose(painted(first.picture, nth_colour(1)), expected, atol=2)
     np.testing.assert_allclose(painted(last.picture, (1, 1, 1)), expected, atol=2)

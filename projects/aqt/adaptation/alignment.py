@@ -11,6 +11,7 @@ from aqt.adaptation.query import QueryBlocks
 from aqt.adaptation.reversal import reverse
 from aqt.layers.blocks import MLP, init_xavier
 from aqt.layers.features import Features
+from aqt.runtime.errors import InputError
 
 
 class Alignment(nn.Module):
@@ -83,7 +84,15 @@ class SpaceAlignment(_LearnedQueryAlignment):
 class InstanceAlignment(_LearnedQueryAlignment):
     """A query over the decoder's object queries, classified after the last layer."""
 
+    def __init__(self, *, layers: int, weight: float, width: int, heads: int, dropout: float, gamma: float) -> None:
+        if weight and not layers:
+            raise InputError(
+                "Instance alignment needs a detector with a decoder. Set MODEL.ADAPTATION.INSTANCE_WEIGHT to 0."
+            )
+        super().__init__(layers=layers, weight=weight, width=width, heads=heads, dropout=dropout, gamma=gamma)
+
     def _read(self, features: Features) -> tuple[list[Tensor], Tensor, Tensor | None]:
+        assert features.decoder_position is not None
         return features.decoder, features.decoder_position, None
 
     def describe(self, features: Features) -> Tensor:

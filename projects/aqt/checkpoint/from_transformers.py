@@ -9,7 +9,7 @@ from aqt.checkpoint.image_processor import locate_processor, normalisation, read
 from aqt.checkpoint.location import locate_beside
 from aqt.config.classes import set_classes
 from aqt.config.defaults import default_config
-from aqt.config.description import describe
+from aqt.config.description import describe_model
 from aqt.config.keys import set_keys
 from aqt.config.lazy import to_lazy
 from aqt.runtime import limits
@@ -41,7 +41,7 @@ def imported(weights: dict[str, Tensor], origin: str) -> dict[str, Any]:
     set_keys(cfg, settings, str(config_file))
     tree = to_lazy(cfg)
     set_classes(tree, names)
-    return describe(tree) | {"model": weights, "preprocessing": preprocessing, "pretrained": True}
+    return describe_model(tree) | {"model": weights, "preprocessing": preprocessing, "pretrained": True}
 
 
 def _class_names(config: dict[str, Any]) -> list[str]:

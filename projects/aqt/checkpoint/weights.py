@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from aqt.checkpoint import layouts
@@ -14,6 +13,7 @@ from aqt.checkpoint.format import read_checkpoint
 from aqt.checkpoint.structure import reporting_damage
 from aqt.config.description import settings_of
 from aqt.data.labelled import class_key
+from aqt.detectors.registry import DETECTORS, registered_name
 from aqt.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -44,6 +44,8 @@ def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_
         with reporting_damage(origin):
             given = _without_unused_logit(layouts.from_release(given), model.detector.num_classes)
     elif not holds_detector(checkpoint):
+        if not hasattr(model.detector, "backbone"):
+            raise InputError(f'{origin} holds a backbone, but this detector has none. Set MODEL.WEIGHTS to "".')
         module = model.detector.backbone
         given = _backbone_weights(given, module.state_dict())
 
@@ -57,10 +59,10 @@ def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_
     )
     saved_names = list(checkpoint.get("class_names") or class_names)
     if module is model:
-        _check_same_detector(given, expected, origin)
+        _check_same_detector(checkpoint, model, origin)
     if module is model and saved_names:
         rows = _class_rows(saved_names, model, origin, any_classes=checkpoint.get("pretrained", False))
-        given = {key: _for_classes(key, given, expected, rows, len(saved_names)) for key in given}
+        given = _with_classes_reordered(given, model, rows, len(saved_names))
     _check_fit(given, expected, origin)
     if module is model:
         model.class_names = model.class_names or saved_names
@@ -130,26 +132,28 @@ def _class_rows(saved_names: list[str], model: Any, origin: str, any_classes: bo
     return [saved.index(name) if name in saved else None for name in wanted]
 
 
-def _for_classes(
-    key: str, given: dict[str, Tensor], expected: dict[str, Tensor], rows: list[int | None], saved_classes: int
-) -> Tensor:
-    """`given[key]`, with a classifier's rows in the model's order. One that does not fit stays as it is."""
-    saved, own = given[key], expected.get(key)
-    if own is None or not (_CLASSIFIER.match(key) or key.startswith(_PROPOSAL_CLASSIFIER)):
-        return saved
-    if saved.shape != (len(own) - len(rows) + saved_classes, *own.shape[1:]):
-        return saved
-    if key.startswith(_PROPOSAL_CLASSIFIER):  # Row 0 is the objectness, and the others mean nothing.
-        return torch.cat((saved[: len(own)], own[len(saved) :].to(saved)))
-    classes = [own[index].to(saved) if row is None else saved[row] for index, row in enumerate(rows)]
-    return torch.stack([*classes, *saved[saved_classes:]])  # DETR's no-object row follows the classes.
+def _check_same_detector(checkpoint: dict[str, Any], model: Any, origin: str) -> None:
+    """Name the detectors, which says more than a list of their keys."""
+    theirs = checkpoint.get("architecture", {}).get("detector", {}).get("_target_")
+    if layouts.is_release(checkpoint["model"]):
+        theirs = "DeformableDETR"
+    ours = registered_name(type(model.detector))
+    if ours and theirs != ours and isinstance(theirs, str) and theirs in DETECTORS:
+        recipe = DETECTORS[theirs].recipe
+        advice = f"Start from one such as {recipe}." if recipe else f"Set MODEL.DETECTOR.NAME to {theirs}."
+        raise InputError(f"{origin} holds a {theirs}, but the recipe builds a {ours}. {advice}")
 
 
-def _check_same_detector(given: dict[str, Tensor], expected: dict[str, Tensor], origin: str) -> None:
-    theirs, ours = ("DETR" if "detector.query_position" in side else "Deformable DETR" for side in (given, expected))
-    if theirs != ours:
-        recipe = "detr/aqt.yaml" if theirs == "DETR" else "foggy/aqt.yaml"
-        raise InputError(f"{origin} holds a {theirs}, but the recipe builds a {ours}. Start from one such as {recipe}.")
+def _with_classes_reordered(
+    weights: dict[str, Tensor], model: Any, rows: list[int | None], saved_classes: int
+) -> dict[str, Tensor]:
+    if rows == list(range(saved_classes)):
+        return weights
+    of_detector = {
+        key.removeprefix("detector."): value for key, value in weights.items() if key.startswith("detector.")
+    }
+    reordered = model.detector.reorder_classes(of_detector, rows, saved_classes)
+    return weights | {f"detector.{key}": value for key, value in reordered.items()}
 
 
 def _check_fit(given: dict[str, Tensor], expected: dict[str, Tensor], origin: str) -> None:

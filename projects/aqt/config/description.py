@@ -6,34 +6,35 @@ from typing import Any
 from omegaconf import DictConfig
 
 from aqt.adaptation import InstanceAlignment, SpaceAlignment
-from aqt.config.defaults import DEFAULTS, default_config
+from aqt.config.defaults import DETECTOR_NAME, declared_settings, default_config, detector_settings
 from aqt.config.keys import flatten
-from aqt.config.lazy import DETECTORS
+from aqt.config.validation import is_unused_by
 from aqt.data.transforms.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit, resize
-from aqt.detectors import DETR, DeformableDETR
-from aqt.losses import SetLoss, SoftmaxSetLoss
-from aqt.meta_arch import AdaptiveDetector, registered_backbone
+from aqt.detectors import DETECTORS
+from aqt.detectors.backbones.detectron2_backbones import registered_backbone
+from aqt.meta_arch import AdaptiveDetector
 from aqt.runtime.errors import InputError
 
-# All that a checkpoint can call. Saved files hold these names and their arguments' names: keep both.
-_PARTS: dict[str, Callable] = {
-    "AdaptiveDetector": AdaptiveDetector,
-    "DeformableDETR": DeformableDETR,
-    "DETR": DETR,
-    "registered_backbone": registered_backbone,
-    "SetLoss": SetLoss,
-    "SoftmaxSetLoss": SoftmaxSetLoss,
-    "Mapper": Mapper,
-    "resize": resize,
-    "ResizeByEdges": ResizeByEdges,
-    "ResizeExactly": ResizeExactly,
-    "ResizeToFit": ResizeToFit,
+_OWN_PARTS = (AdaptiveDetector, registered_backbone, Mapper, resize, ResizeByEdges, ResizeExactly, ResizeToFit)
+_DRAWN_ALIGNMENTS = {
     "aqt.adaptation.alignment.SpaceAlignment": SpaceAlignment,
     "aqt.adaptation.alignment.InstanceAlignment": InstanceAlignment,
 }
+# These are a new run's to choose, whatever its first weights were trained with.
+_CHOSEN_ANEW = ("MODEL.DETECTOR.NUM_CLASSES", "MODEL.DETECTOR.DROPOUT")
 
 
-def describe(tree: DictConfig) -> dict[str, Any]:
+def _callable_parts() -> dict[str, Callable]:
+    """All that a checkpoint can call. Saved files hold these names and their arguments' names: keep both."""
+    parts: dict[str, Callable] = {part.__name__: part for part in _OWN_PARTS} | _DRAWN_ALIGNMENTS
+    for name, entry in DETECTORS.items():
+        parts[name] = entry.detector
+        if entry.loss:
+            parts[entry.loss.__name__] = entry.loss
+    return parts
+
+
+def describe_model(tree: DictConfig) -> dict[str, Any]:
     """The classes, architecture and test-time preprocessing of a LazyConfig tree, in builtin types alone."""
     return {
         "class_names": list(tree.model.class_names),
@@ -49,8 +50,9 @@ def _plain(node: Any) -> Any:
         return {str(key): _plain(value) for key, value in node.items()}
     if isinstance(node, Sequence):
         return [_plain(value) for value in node]
-    if name := next((name for name, part in _PARTS.items() if part is node), None):
-        return name
+    for name, part in _callable_parts().items():
+        if part is node:
+            return name
     if hasattr(node, "__qualname__"):
         return f"{node.__module__}.{node.__qualname__}"
     return {"_target_": _plain(type(node))}
@@ -58,15 +60,21 @@ def _plain(node: Any) -> Any:
 
 def settings_of(architecture: dict[str, Any]) -> dict[str, Any]:
     """The YAML keys of a described detector and its loss. Raises KeyError if a YAML recipe cannot build them."""
-    detector, loss = dict(architecture["detector"]), dict(architecture["loss"])
-    backbone, name = dict(detector.pop("backbone")), detector.pop("_target_")
-    if (_PARTS[backbone.pop("_target_")], _PARTS[loss.pop("_target_")]) != (registered_backbone, DETECTORS[name][1]):
+    name = architecture["detector"]["_target_"]
+    loss, loss_name = DETECTORS[name].loss, (architecture["loss"] or {}).get("_target_")
+    backbone = dict(architecture["detector"].get("backbone", {}))
+    if (
+        loss_name != (loss and loss.__name__)
+        or backbone.pop("_target_", "registered_backbone") != "registered_backbone"
+    ):
         raise KeyError(name)
-    del detector["num_classes"], detector["dropout"]  # These are the new run's to choose.
-    settings = {key: value for key, value in DEFAULTS.items() if key.startswith(("MODEL.DETECTOR.", "MODEL.LOSS."))}
-    del settings["MODEL.DETECTOR.DROPOUT"]
-    for section, arguments in (("DETECTOR", detector | {"name": name}), ("LOSS", loss)):
-        settings |= {f"MODEL.{section}.{key.upper()}": value for key, value in arguments.items()}
+    saved = flatten({"model": architecture})
+    settings = {DETECTOR_NAME: name}
+    for key, setting in declared_settings(name).items():
+        if key in detector_settings(name) and key not in _CHOSEN_ANEW:
+            settings[key] = saved.get(setting.lazy_key, setting.default)
+        elif is_unused_by(name, key):  # The recipe may have set it for its own detector.
+            settings[key] = setting.default
     pixels = {f"MODEL.PIXEL_{kind.upper()}": architecture[f"pixel_{kind}"] for kind in ("mean", "std")}
     if channel := architecture["adapters"].get("channel"):  # The only size that an adapter has of its own.
         settings["MODEL.ADAPTATION.POOLED_SIDE"] = channel["pooled_side"]
@@ -76,19 +84,20 @@ def settings_of(architecture: dict[str, Any]) -> dict[str, Any]:
 
 
 def rebuild(description: Any, origin: str) -> Any:
-    """Build what `describe` described, in the checkpoint `origin`."""
+    """Build what `describe_model` described, in the checkpoint `origin`."""
     if isinstance(description, list):
         return [rebuild(item, origin) for item in description]
     if not isinstance(description, dict):
         return description
     target = description.get("_target_")
-    if target is not None and target not in _PARTS:
+    if target is not None and target not in _callable_parts():
         raise InputError(
             f"{origin} was trained with {target}, which is not part of aqt, and a checkpoint cannot run code. "
-            "Build the model from its recipe and use aqt.load_weights, or aqt train --eval-only."
+            "If it is a detector of your own, import the module that registers it first. "
+            "Or build the model from its recipe and use aqt.load_weights, or aqt train --eval-only."
         )
     arguments = {key: rebuild(value, origin) for key, value in description.items() if key != "_target_"}
     try:
-        return arguments if target is None else _PARTS[target](**arguments)
+        return arguments if target is None else _callable_parts()[target](**arguments)
     except InputError as error:
         raise InputError(f"{origin} describes a model that cannot be built. {error}") from None

@@ -6,13 +6,15 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import reduce
 from numbers import Number
 from typing import Any
 
 from detectron2.config import CfgNode
 
-from aqt.config.defaults import default_config
+from aqt.config.defaults import DETECTOR_NAME, declared_settings, default_config
+from aqt.detectors import DETECTORS
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import shortened
 
@@ -42,6 +44,7 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unknown_key(key: str, known: Collection[str], origin: str) -> InputError:
+    """The error for a key that does not exist, with the closest of the `known` ones."""
     key = shortened(key)
     close = difflib.get_close_matches(key, known, n=1)
     return InputError(f"{origin}: there is no config key {key}." + (f" Did you mean {close[0]}?" if close else ""))
@@ -50,7 +53,11 @@ def unknown_key(key: str, known: Collection[str], origin: str) -> InputError:
 def set_keys(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
     """Set existing keys, dotted or nested, each to a value of its type. `origin` names the values in errors."""
     defaults = flatten(default_config())
-    for key, value in _leaves(values):
+    flat = list(_leaves(values))
+    for key, name in flat:  # First, so that the other values win over the detector's defaults.
+        if key == DETECTOR_NAME and isinstance(name, str):
+            _take_defaults_of(name, cfg)
+    for key, value in flat:
         if key not in defaults:
             if value is None and any(known.startswith(f"{key}.") for known in defaults):
                 continue  # a section whose lines are all commented out
@@ -62,8 +69,23 @@ def set_keys(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
         # Names and paths are escaped by `literal`. Elsewhere, OmegaConf would fill in environment variables.
         if key not in _PATH_KEYS and defaults[key] != () and any(mark in str(coerced) for mark in ("${", "???")):
             raise InputError(f"{origin}: {key} is {value!r:.80}, but a YAML recipe has no references or blanks.")
-        *sections, name = key.split(".")
-        reduce(getattr, sections, cfg)[name] = coerced
+        _set(cfg, key, coerced)
+
+
+def _set(cfg: CfgNode, key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    reduce(getattr, sections, cfg)[name] = value
+
+
+def _take_defaults_of(detector: str, cfg: CfgNode) -> None:
+    """Detectors share keys, such as WIDTH. One that nobody has changed takes the default of the chosen detector."""
+    present_detector = cfg.MODEL.DETECTOR.NAME
+    if detector not in DETECTORS or present_detector not in DETECTORS:  # Building the model reports it.
+        return
+    values, present = flatten(cfg), declared_settings(present_detector)
+    for key, setting in declared_settings(detector).items():
+        if values.get(key, present[key].default) == present[key].default:
+            _set(cfg, key, copy(setting.default))
 
 
 def _coerce(value: Any, like: Any) -> Any:

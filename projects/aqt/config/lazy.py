@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from detectron2.config import CfgNode, get_cfg, instantiate
@@ -14,69 +15,37 @@ from torch import nn
 from aqt import adaptation
 from aqt.config.classes import set_classes, source_class_names
 from aqt.config.keys import flatten, literal, nest
-from aqt.data.loaders import (
-    TrainingLoader,
-    evaluation_loaders,
-    source_records,
-    target_records,
-)
+from aqt.config.settings import TrainSettings
+from aqt.data.loaders import TrainingLoader, evaluation_loaders, source_records, target_records
 from aqt.data.transforms.augmentation import Mapper, Sometimes, resize
 from aqt.data.transforms.views import StrongViews
-from aqt.detectors import DETR, DeformableDETR
-from aqt.losses import SetLoss, SoftmaxSetLoss
-from aqt.meta_arch import AdaptiveDetector, Teacher, registered_backbone
-from aqt.runtime.errors import InputError
+from aqt.detectors.backbones.detectron2_backbones import registered_backbone
+from aqt.detectors.registry import detector_entry
+from aqt.meta_arch import AdaptiveDetector
+from aqt.methods import SelfTraining
+from aqt.runtime.settings import Setting, settings_taken_by
 from aqt.solver import StepSchedule, build_optimizer
 
 SECTIONS = ("model", "dataloader", "optimizer", "lr_multiplier", "train")
-# Each detector, and its loss. They take their arguments from MODEL.DETECTOR and MODEL.LOSS.
-DETECTORS: dict[str, tuple[Callable, Callable]] = {
-    "DeformableDETR": (DeformableDETR, SetLoss),
-    "DETR": (DETR, SoftmaxSetLoss),
-}
 _DETECTRON2_SECTIONS = set(get_cfg().MODEL)
+# The detector's settings that the alignments follow, each with its value for a detector that has no such setting.
+_ALIGNMENT_SIZES = {"heads": 4, "dropout": 0.0, "encoder_layers": 1, "decoder_layers": 0}
 
 
 def to_lazy(cfg: CfgNode) -> DictConfig:
-    """The tree that a LazyConfig file would define. It reads no data."""
-    solver = cfg.SOLVER
+    """The tree that a LazyConfig file with the same settings would define. It reads no data."""
+    train = _arguments(TrainSettings.declared(), cfg)
+    train |= {"device": cfg.MODEL.DEVICE, "views": _call(StrongViews, cfg), "teacher": _call(SelfTraining, cfg)}
+    if not cfg.SOLVER.CLIP_GRADIENTS.ENABLED:
+        train["clip_norm"] = 0.0
+    if not cfg.SOLVER.AMP.ENABLED:
+        train["precision"] = "float32"
     sections = {
         "model": _model(cfg),
         "dataloader": _dataloader(cfg),
-        "optimizer": L(build_optimizer)(
-            lr=solver.BASE_LR,
-            backbone_multiplier=solver.BACKBONE_MULTIPLIER,
-            sampling_multiplier=solver.SAMPLING_MULTIPLIER,
-            weight_decay=solver.WEIGHT_DECAY,
-        ),
-        "lr_multiplier": L(StepSchedule)(
-            max_iter="${..train.max_iter}",
-            drops=list(solver.STEPS),
-            gamma=solver.GAMMA,
-            warmup_iters=solver.WARMUP_ITERS,
-            warmup_factor=solver.WARMUP_FACTOR,
-        ),
-        "train": {
-            "output_dir": literal(cfg.OUTPUT_DIR),
-            "init_checkpoint": literal(cfg.MODEL.WEIGHTS),
-            "init_classes": _literals(cfg.MODEL.WEIGHTS_CLASSES),
-            "device": cfg.MODEL.DEVICE,
-            "compile": cfg.MODEL.COMPILE,
-            "seed": cfg.SEED,
-            "max_iter": solver.MAX_ITER,
-            "burn_in": solver.BURN_IN,
-            "views": L(StrongViews)(**_arguments(StrongViews, cfg.INPUT.STRONG)),
-            "views_start": cfg.INPUT.STRONG.START,
-            "teacher": L(Teacher)(**_arguments(Teacher, cfg.MODEL.TEACHER)),
-            "images_per_pass": solver.IMS_PER_PASS,
-            "clip_norm": solver.CLIP_GRADIENTS.CLIP_VALUE if solver.CLIP_GRADIENTS.ENABLED else 0.0,
-            "precision": solver.AMP.DTYPE if solver.AMP.ENABLED else "float32",
-            "checkpoint_period": solver.CHECKPOINT_PERIOD,
-            "checkpoints_to_keep": solver.CHECKPOINTS_TO_KEEP,
-            "eval_period": cfg.TEST.EVAL_PERIOD,
-            "vis_period": cfg.VIS_PERIOD,
-            "log_period": 20,
-        },
+        "optimizer": _call(build_optimizer, cfg),
+        "lr_multiplier": _call(StepSchedule, cfg, max_iter="${..train.max_iter}"),
+        "train": train,
     }
     return DictConfig(sections, flags={"allow_objects": True})
 
@@ -104,49 +73,53 @@ def is_backbone_key(key: str) -> bool:
     return section in ("BACKBONE", "RESNETS", "FPN") or section not in _DETECTRON2_SECTIONS
 
 
-def _literals(texts: Sequence[str]) -> list[str]:
-    return [literal(text) for text in texts]
+def _call(part: Callable, cfg: CfgNode, **other_arguments: Any) -> DictConfig:
+    """A lazy call of `part` with the values that `cfg` has for its settings."""
+    return L(part)(**other_arguments, **_arguments(settings_taken_by(part), cfg))
 
 
-def _arguments(part: Callable, section: CfgNode) -> dict[str, Any]:
-    """Those of a section's keys that `part` takes."""
-    return {name: section[name.upper()] for name in inspect.signature(part).parameters if name.upper() in section}
+def _arguments(settings: Sequence[Setting], cfg: CfgNode) -> dict[str, Any]:
+    arguments = {}
+    for setting in settings:
+        arguments[setting.name] = _escaped(reduce(getattr, setting.key.split("."), cfg))
+    return arguments
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_escaped(item) for item in value]
+    return literal(value) if isinstance(value, str) else value
 
 
 def _model(cfg: CfgNode) -> DictConfig:
-    if cfg.MODEL.DETECTOR.NAME not in DETECTORS:
-        raise InputError(f"MODEL.DETECTOR.NAME is {cfg.MODEL.DETECTOR.NAME!r}. Use one of: {', '.join(DETECTORS)}.")
-    detector, loss = DETECTORS[cfg.MODEL.DETECTOR.NAME]
-    backbone_keys = nest({key: value for key, value in flatten(cfg).items() if is_backbone_key(key)})["MODEL"]
-    backbone = L(registered_backbone)(**backbone_keys)
-    settings = cfg.MODEL.ADAPTATION
-    width = {"width": "${...detector.width}"}
-    query = {
-        **width,
-        "heads": "${...detector.heads}",
-        "dropout": "${...detector.dropout}",
-        "gamma": settings.GAMMA,
+    entry = detector_entry(cfg.MODEL.DETECTOR.NAME)
+    parts = {}
+    if "backbone" in inspect.signature(entry.detector).parameters:
+        backbone_keys = {key: value for key, value in flatten(cfg).items() if is_backbone_key(key)}
+        parts["backbone"] = L(registered_backbone)(**nest(backbone_keys)["MODEL"])
+    detector = _call(entry.detector, cfg, **parts)
+    loss = _call(entry.loss, cfg) if entry.loss else None
+    return _call(AdaptiveDetector, cfg, detector=detector, loss=loss, adapters=_adapters(cfg, detector), class_names=[])
+
+
+def _adapters(cfg: CfgNode, detector: DictConfig) -> dict[str, DictConfig]:
+    """The four alignments. Their sizes refer to the detector's, so that they follow when a LazyConfig edits it."""
+    settings, width = cfg.MODEL.ADAPTATION, "${...detector.width}"
+    sizes = {
+        name: f"${{...detector.{name}}}" if name in detector else value for name, value in _ALIGNMENT_SIZES.items()
     }
-    encoder_query = {**query, "layers": "${...detector.encoder_layers}"}
-    return L(AdaptiveDetector)(
-        detector=L(detector)(backbone=backbone, **_arguments(detector, cfg.MODEL.DETECTOR)),
-        loss=L(loss)(**_arguments(loss, cfg.MODEL.LOSS)),
-        adapters={
-            "space": L(adaptation.SpaceAlignment)(weight=settings.SPACE_WEIGHT, **encoder_query),
-            "channel": L(adaptation.ChannelAlignment)(
-                weight=settings.CHANNEL_WEIGHT, pooled_side=settings.POOLED_SIDE, **encoder_query
-            ),
-            "instance": L(adaptation.InstanceAlignment)(
-                weight=settings.INSTANCE_WEIGHT, layers="${...detector.decoder_layers}", **query
-            ),
-            "backbone": L(adaptation.BackboneAlignment)(weight=settings.BACKBONE_WEIGHT, **width),
-        },
-        class_names=[],
-        pixel_mean=list(cfg.MODEL.PIXEL_MEAN),
-        pixel_std=list(cfg.MODEL.PIXEL_STD),
-        detections_per_image=cfg.TEST.DETECTIONS_PER_IMAGE,
-        pseudo_label_weight=cfg.MODEL.TEACHER.LABEL_WEIGHT,
-    )
+    query = {"width": width, "heads": sizes["heads"], "dropout": sizes["dropout"], "gamma": settings.GAMMA}
+    encoder_query = query | {"layers": sizes["encoder_layers"]}
+    return {
+        "space": L(adaptation.SpaceAlignment)(weight=settings.SPACE_WEIGHT, **encoder_query),
+        "channel": L(adaptation.ChannelAlignment)(
+            weight=settings.CHANNEL_WEIGHT, pooled_side=settings.POOLED_SIDE, **encoder_query
+        ),
+        "instance": L(adaptation.InstanceAlignment)(
+            weight=settings.INSTANCE_WEIGHT, layers=sizes["decoder_layers"], **query
+        ),
+        "backbone": L(adaptation.BackboneAlignment)(weight=settings.BACKBONE_WEIGHT, width=width),
+    }
 
 
 def _training_augmentations(settings: CfgNode) -> list[DictConfig]:
@@ -174,8 +147,8 @@ def _dataloader(cfg: CfgNode) -> dict[str, Any]:
     return {
         "train": L(TrainingLoader)(
             records=L(source_records)(
-                datasets=_literals(datasets.TRAIN),
-                images=_literals(datasets.TRAIN_IMAGES),
+                datasets=_escaped(datasets.TRAIN),
+                images=_escaped(datasets.TRAIN_IMAGES),
                 class_names="${....model.class_names}",
             ),
             mapper=L(Mapper)(augmentations=_training_augmentations(cfg.INPUT)),
@@ -185,7 +158,7 @@ def _dataloader(cfg: CfgNode) -> dict[str, Any]:
             order=0,
         ),
         "target": L(TrainingLoader)(
-            records=L(target_records)(datasets=_literals(datasets.TARGET)),
+            records=L(target_records)(datasets=_escaped(datasets.TARGET)),
             mapper="${..train.mapper}",
             total_batch_size="${..train.total_batch_size}",
             workers="${..train.workers}",
@@ -193,8 +166,8 @@ def _dataloader(cfg: CfgNode) -> dict[str, Any]:
             order=0 if cfg.DATALOADER.SHARED_ORDER else 1,
         ),
         "test": L(evaluation_loaders)(
-            datasets=_literals(datasets.TEST),
-            images=_literals(datasets.TEST_IMAGES),
+            datasets=_escaped(datasets.TEST),
+            images=_escaped(datasets.TEST_IMAGES),
             mapper=L(Mapper)(augmentations=[test_resize]),
             workers="${..train.workers}",
         ),

@@ -16,10 +16,10 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from aqt.config.defaults import DEFAULTS, default_config
+from aqt.config.defaults import declared_settings, default_config
 from aqt.config.keys import flatten, nest, set_keys, unknown_key
 from aqt.config.lazy import SECTIONS, to_lazy
-from aqt.config.validation import changed_keys, check_lazy
+from aqt.config.validation import changed_keys, check_lazy, is_unused_by
 from aqt.runtime import limits
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import YAML_SUFFIXES, read_yaml, reading, shortened, user_path
@@ -63,7 +63,8 @@ def lazy_recipe(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> tup
 def saved_values(cfg: CfgNode) -> dict[str, Any]:
     """What a file must hold to give `cfg` back on either Detectron2 build, and on any device, as nested plain data."""
     values = flatten(cfg)
-    return nest({key: values[key] for key in (*DEFAULTS, *changed_keys(cfg)) if key != "MODEL.DEVICE"})
+    own_keys = [key for key in declared_settings() if not is_unused_by(cfg.MODEL.DETECTOR.NAME, key)]
+    return nest({key: values[key] for key in (*own_keys, *changed_keys(cfg)) if key != "MODEL.DEVICE"})
 
 
 def dump_config(cfg: CfgNode) -> str:
@@ -103,7 +104,7 @@ def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...], sizes: lis
 
 
 def _lazy_keys() -> set[str]:
-    """Sections too."""
+    """Every dotted key of a LazyConfig tree, and those of the sections above it."""
     paths = [key.split(".") for key in flatten(to_lazy(default_config()))]
     return {".".join(parts[:depth]) for parts in paths for depth in range(1, len(parts) + 1)}
 

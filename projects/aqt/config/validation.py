@@ -1,7 +1,6 @@
 """Checks that a config's settings are all honoured."""
 
 import inspect
-import math
 import operator
 from collections.abc import Mapping
 from typing import Any
@@ -10,91 +9,71 @@ import numpy as np
 from detectron2.config import CfgNode
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
-from aqt.config.defaults import DEFAULTS, default_config
+from aqt.config.defaults import DETECTOR_NAME, declared_settings, default_config, detector_settings
 from aqt.config.keys import flatten, unknown_key
 from aqt.config.lazy import SECTIONS, is_backbone_key, to_lazy
+from aqt.detectors.registry import registered_name
 from aqt.runtime.errors import InputError
+from aqt.runtime.settings import Range, Setting, settings_taken_by
 
-_COUNT, _AMOUNT, _SHARE, _CHANCE = (1, math.inf), (0, math.inf), (0, 1), (0, math.nextafter(1, 2))
-_DETECTOR_COUNTS = ("width", "heads", "encoder_layers", "decoder_layers", "ffn_width", "levels", "points", "queries")
-# LazyConfig key: YAML key, and the least value and the first one that is too large.
-_RANGES = {
-    **{f"model.detector.{name}": (f"MODEL.DETECTOR.{name.upper()}", _COUNT) for name in _DETECTOR_COUNTS},
-    **{
-        f"model.adapters.{name}.weight": (f"MODEL.ADAPTATION.{name.upper()}_WEIGHT", _AMOUNT)
-        for name in ("space", "channel", "instance", "backbone")
-    },
-    "model.detector.dropout": ("MODEL.DETECTOR.DROPOUT", _SHARE),
-    "model.detector.num_classes": ("MODEL.DETECTOR.NUM_CLASSES", _AMOUNT),
-    "model.adapters.channel.pooled_side": ("MODEL.ADAPTATION.POOLED_SIDE", _COUNT),
-    "model.detections_per_image": ("TEST.DETECTIONS_PER_IMAGE", _COUNT),
-    "model.pseudo_label_weight": ("MODEL.TEACHER.LABEL_WEIGHT", _AMOUNT),
-    "train.teacher.average_span": ("MODEL.TEACHER.AVERAGE_SPAN", _SHARE),
-    "train.teacher.precision": ("MODEL.TEACHER.PRECISION", _SHARE),
-    "train.teacher.doubt_precision": ("MODEL.TEACHER.DOUBT_PRECISION", _SHARE),
-    "train.teacher.max_labels": ("MODEL.TEACHER.MAX_LABELS", _AMOUNT),
-    "train.views_start": ("INPUT.STRONG.START", _AMOUNT),
-    "train.views.restyle": ("INPUT.STRONG.RESTYLE", _CHANCE),
-    "train.views.colour": ("INPUT.STRONG.COLOUR", _CHANCE),
-    "train.views.mask": ("INPUT.STRONG.MASK", _SHARE),
-    "dataloader.train.total_batch_size": ("SOLVER.IMS_PER_BATCH", _COUNT),
-    "dataloader.train.workers": ("DATALOADER.NUM_WORKERS", _AMOUNT),
-    "optimizer.lr": ("SOLVER.BASE_LR", _AMOUNT),
-    "optimizer.weight_decay": ("SOLVER.WEIGHT_DECAY", _AMOUNT),
-    "train.seed": ("SEED", (-1, 2**32)),
-    "train.max_iter": ("SOLVER.MAX_ITER", _COUNT),
-    "train.burn_in": ("SOLVER.BURN_IN", _AMOUNT),
-    "train.images_per_pass": ("SOLVER.IMS_PER_PASS", _AMOUNT),
-    "train.clip_norm": ("SOLVER.CLIP_GRADIENTS.CLIP_VALUE", _AMOUNT),
-    "train.checkpoint_period": ("SOLVER.CHECKPOINT_PERIOD", _AMOUNT),
-    "train.checkpoints_to_keep": ("SOLVER.CHECKPOINTS_TO_KEEP", _AMOUNT),
-}
 
-_CHOICES = {
-    "INPUT.RANDOM_FLIP": ("horizontal", "vertical", "none"),
-    "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice", "range"),
-    "INPUT.CROP.TYPE": ("absolute", "absolute_range", "relative", "relative_range"),
-}
+def settings_of_tree(tree: DictConfig) -> list[Setting]:
+    """The declared settings that a LazyConfig tree has a key for, as its detector declares them."""
+    detector = registered_name(tree.model.detector.get("_target_"))
+    return [setting for setting in declared_settings(detector).values() if setting.lazy_key]
 
 
 def check_ranges(tree: DictConfig) -> None:
-    for key, (yaml_key, (least, limit)) in _RANGES.items():
-        value = OmegaConf.select(tree, key, default=least)
-        if not (isinstance(value, int | float) and least <= value < limit):
-            below = {math.inf: "", _CHANCE[1]: " and at most 1"}.get(limit, f" and below {limit}")
-            raise InputError(f"{yaml_key} ({key} in a LazyConfig) must be {least} or more{below}, not {value!r}.")
+    """Refuse a number outside the range that its setting declares."""
+    for setting in settings_of_tree(tree):
+        if isinstance(setting.allowed, Range):
+            value = OmegaConf.select(tree, setting.lazy_key, default=setting.allowed.least)
+            _check_range(value, setting.allowed, f"{setting.key} ({setting.lazy_key} in a LazyConfig)")
+
+
+def _check_range(value: Any, allowed: Range, name: str) -> None:
+    if value not in allowed:
+        raise InputError(f"{name} must be {allowed}, not {value!r}.")
 
 
 def changed_keys(cfg: CfgNode) -> list[str]:
+    """The keys whose values are not the defaults, and those that another project has added."""
     defaults = flatten(default_config())
     return [key for key, value in flatten(cfg).items() if key not in defaults or value != defaults[key]]
 
 
 def check_yaml(cfg: CfgNode) -> None:
-    """Refuse changes to those of Detectron2's keys that aqt's trainer would ignore."""
-    known = flatten(default_config())
+    """Refuse values that their settings do not allow, and changes to keys that this run would ignore."""
+    values, detector = flatten(cfg), cfg.MODEL.DETECTOR.NAME
+    declared, known = declared_settings(detector), flatten(default_config())
     for key in changed_keys(cfg):
-        if key in known and key not in DEFAULTS and key != "MODEL.DEVICE" and not is_backbone_key(key):
+        if key in known and key not in declared and key != "MODEL.DEVICE" and not is_backbone_key(key):
             raise InputError(f"{key} is a Detectron2 key that aqt does not use. See docs/configuration.md.")
-    values, model = flatten(cfg), to_lazy(cfg).model
-    for key in changed_keys(cfg):
-        section, _, name = key.lower().removeprefix("model.").partition(".")
-        if section in ("detector", "loss") and name not in (*model[section], "name"):
-            raise InputError(f"{key} is {values[key]!r}, but {cfg.MODEL.DETECTOR.NAME} has no such setting.")
-    for key, choices in _CHOICES.items():
-        if values[key] not in choices:
-            raise InputError(f"{key} is {values[key]!r}. Use one of: {', '.join(choices)}.")
-    lengths = {"MODEL.PIXEL_MEAN": 3, "MODEL.PIXEL_STD": 3, "INPUT.CROP.SIZE": 2}
-    if cfg.INPUT.MIN_SIZE_TRAIN_SAMPLING == "range":
-        lengths["INPUT.MIN_SIZE_TRAIN"] = 2
-    for key, length in lengths.items():
-        if len(values[key]) != length:
-            raise InputError(f"{key} needs {length} numbers, not {list(values[key])}.")
+        if is_unused_by(detector, key):
+            raise InputError(f"{key} is {values[key]!r}, but {detector} has no such setting.")
+    for key, setting in declared.items():
+        if key in values:
+            _check_value(values[key], setting)
+    if cfg.INPUT.MIN_SIZE_TRAIN_SAMPLING == "range" and len(cfg.INPUT.MIN_SIZE_TRAIN) != 2:
+        raise InputError(f"INPUT.MIN_SIZE_TRAIN needs 2 numbers, not {list(cfg.INPUT.MIN_SIZE_TRAIN)}.")
     _check_sizes(values)
     if 1 in cfg.SOLVER.STEPS:
         raise InputError('SOLVER.STEPS holds 1, which could be the first step or the end. For no drop, use "[]".')
-    if cfg.MODEL.META_ARCHITECTURE != "AQT":
-        raise InputError("A YAML recipe builds the meta-architecture AQT. For another, edit `model` in a LazyConfig.")
+
+
+def is_unused_by(detector: str, key: str) -> bool:
+    """Whether `key` is a setting of other detectors alone."""
+    is_detectors_key = key.startswith(("MODEL.DETECTOR.", "MODEL.LOSS.")) and key != DETECTOR_NAME
+    return is_detectors_key and key not in detector_settings(detector)
+
+
+def _check_value(value: Any, setting: Setting) -> None:
+    if isinstance(setting.allowed, tuple) and value not in setting.allowed:
+        raise InputError(f"{setting.key} is {value!r}. Use one of: {', '.join(setting.allowed)}.")
+    if isinstance(setting.allowed, Range) and not setting.lazy_key:  # `check_ranges` has the others.
+        _check_range(value, setting.allowed, setting.key)
+    if setting.length and len(value) != setting.length:
+        raise InputError(f"{setting.key} needs {setting.length} numbers, not {list(value)}.")
 
 
 def _check_sizes(values: Mapping[str, Any]) -> None:
@@ -103,7 +82,7 @@ def _check_sizes(values: Mapping[str, Any]) -> None:
         if not values[key]:
             raise InputError(f"{key} needs at least one value.")
     for key, value in values.items():
-        if key.startswith("INPUT.") and "_SIZE_" in key and key not in _CHOICES and np.min(value) < 0:
+        if key.startswith("INPUT.") and "_SIZE_" in key and not isinstance(value, str) and np.min(value) < 0:
             raise InputError(f"{key} cannot be negative, but it is {value}.")
     if values["INPUT.MIN_SIZE_TRAIN_SAMPLING"] == "range" and not operator.le(*values["INPUT.MIN_SIZE_TRAIN"]):
         raise InputError("INPUT.MIN_SIZE_TRAIN is a range, so its smaller size comes first.")
@@ -125,6 +104,10 @@ def check_lazy(tree: DictConfig, origin: str) -> None:
     reference = to_lazy(default_config())
     for section in ("train", "dataloader"):
         _check_names(tree[section], list(reference[section]), section, origin)
+    if missing := [f"train.{name}" for name in reference.train if name not in tree.train]:
+        raise InputError(
+            f"{origin} must define {', '.join(missing)}. Import `train` from a packaged recipe, and edit it."
+        )
     _check_arguments(tree, "", origin)
 
 
@@ -139,9 +122,12 @@ def _check_arguments(node: Any, prefix: str, origin: str) -> None:
         node = dict(enumerate(node))
     if not isinstance(node, Mapping):
         return
-    if callable(target := node.get("_target_")):
-        parameters = inspect.signature(target).parameters
-        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
-            _check_names(node, list(parameters), prefix, origin)
+    target = node.get("_target_")
+    if callable(target):
+        parameters, settings = inspect.signature(target).parameters.values(), settings_taken_by(target)
+        names = [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
+        takes_any_name = len(names) < len(parameters) and not settings
+        if not takes_any_name:
+            _check_names(node, names + [setting.name for setting in settings], prefix, origin)
     for name, child in node.items():
         _check_arguments(child, f"{prefix}.{name}".lstrip("."), origin)

@@ -8,7 +8,6 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 from omegaconf import DictConfig, OmegaConf
-from torch import nn
 
 from aqt.adaptation.query import QueryBlock
 from aqt.checkpoint import read_checkpoint
@@ -17,19 +16,11 @@ from aqt.config import to_lazy
 from aqt.config.classes import set_classes, source_class_names
 from aqt.config.keys import flatten, literal
 from aqt.config.lazy import build
-from aqt.config.validation import check_ranges, check_yaml
-from aqt.detectors.deformable_layers import DecoderLayer, EncoderLayer
-from aqt.detectors.detr_layers import DetrDecoderLayer, DetrEncoderLayer
+from aqt.config.validation import check_ranges, check_yaml, settings_of_tree
 from aqt.meta_arch import AdaptiveDetector
 from aqt.runtime.errors import InputError
 from aqt.runtime.hardware import checked_device, keep_freed_memory
 from aqt.runtime.text_files import user_path
-
-_SHAPELESS_SETTINGS = {
-    "detector.heads": "MODEL.DETECTOR.HEADS",
-    "detector.backbone.RESNETS.STRIDE_IN_1X1": "MODEL.RESNETS.STRIDE_IN_1X1",
-    "detector.backbone.RESNETS.RES5_DILATION": "MODEL.RESNETS.RES5_DILATION",
-}
 
 
 def as_tree(cfg: CfgNode | DictConfig) -> DictConfig:
@@ -43,6 +34,7 @@ def as_tree(cfg: CfgNode | DictConfig) -> DictConfig:
 
 
 def build_model(tree: DictConfig) -> AdaptiveDetector:
+    """The tree's model with newly drawn weights, on its device."""
     device = checked_device(tree.train.device)
     if device.index is not None and comm.get_world_size() > 1:
         raise InputError(f"MODEL.DEVICE is {device}, but each process needs its own GPU. Use cuda.")
@@ -54,22 +46,25 @@ def build_model(tree: DictConfig) -> AdaptiveDetector:
     return model
 
 
-def compile_layers(model: nn.Module, **options: Any) -> None:
+def compile_layers(model: AdaptiveDetector, **options: Any) -> None:
     """Compile each repeated layer alone and for any size. One graph then serves all its copies and all images."""
     # Each adapter, and batches that are padded or not, single or not, training or not, need a graph of their own.
     torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 64)
-    for module in model.modules():
-        if isinstance(module, EncoderLayer | DecoderLayer | DetrEncoderLayer | DetrDecoderLayer | QueryBlock):
-            module.compile(dynamic=True, **options)
+    query_blocks = [module for module in model.adapters.modules() if isinstance(module, QueryBlock)]
+    for module in (*model.detector.repeated_layers(), *query_blocks):
+        module.compile(dynamic=True, **options)
 
 
 def load_into(model: AdaptiveDetector, checkpoint: dict[str, Any], origin: str, tree: DictConfig) -> None:
     """`apply_checkpoint`, which also refuses settings under which weights of the same shapes compute something else."""
-    saved = flatten(checkpoint.get("architecture", {}))
+    saved = flatten({"model": checkpoint.get("architecture", {})})
     apply_checkpoint(model, checkpoint, origin, list(tree.train.init_classes))
-    for key, name in _SHAPELESS_SETTINGS.items():
-        if key in saved and (own := OmegaConf.select(tree.model, key, default=saved[key])) != saved[key]:
-            raise InputError(f"{origin} was trained with {name} {saved[key]}, but here it is {own}.")
+    for setting in settings_of_tree(tree):
+        if setting.must_match_weights and setting.lazy_key in saved:
+            theirs = saved[setting.lazy_key]
+            ours = OmegaConf.select(tree, setting.lazy_key, default=theirs)
+            if ours != theirs:
+                raise InputError(f"{origin} was trained with {setting.key} {theirs}, but here it is {ours}.")
 
 
 def load_trained_model(tree: DictConfig, weights: str | Path) -> AdaptiveDetector:

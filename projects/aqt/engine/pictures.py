@@ -7,6 +7,7 @@ from detectron2.engine import HookBase
 from omegaconf import DictConfig
 
 from aqt.config.lazy import build
+from aqt.data.loaders import TrainingLoader
 from aqt.engine.trainer import Trainer
 from aqt.runtime.errors import InputError
 from aqt.visualization.attention import attention_figure, has_attention
@@ -28,30 +29,31 @@ class PeriodicPictures(HookBase):
 
     def __init__(self, period: int, mapper: DictConfig) -> None:
         """`mapper` builds the test-time preprocessing. A `period` of 0 draws nothing."""
-        if not isinstance(period, int) or period < 0:
-            raise InputError(f"VIS_PERIOD (train.vis_period in a LazyConfig) must be 0 or more, not {period!r}.")
         self.period, self.mapper = period, build(mapper)
 
     def after_step(self) -> None:
         trainer, done = self.trainer, self.trainer.iter + 1
         if not self.period or (done % self.period and done != trainer.max_iter):
             return
-        loader = trainer.target_loader or trainer.source_loader
-        domain = "target" if trainer.target_loader else "source"
-        for number, record in enumerate(pick(loader.samples.records, IMAGES), 1):
+        stream = max(trainer.streams, key=lambda stream: stream.is_target)
+        if not isinstance(stream.loader, TrainingLoader):  # A LazyConfig's own loader does not show its images.
+            return
+        for number, record in enumerate(pick(stream.loader.samples.records, IMAGES), 1):
             try:
-                self._put(f"{domain}_{number}", record["file_name"])
+                self._put(f"{stream.name}_{number}", record["file_name"])
             except InputError as error:  # Training itself goes on without such an image.
                 logger.warning("No picture for TensorBoard: %s", error)
 
     def _put(self, tag: str, file: str) -> None:
         trainer = self.trainer
-        models = [NamedModel("student" if trainer.teaching.averaged_model else "model", trainer.model, self.mapper)]
-        if trainer.teaching.averaged_model:
-            models.append(NamedModel("teacher", trainer.teaching.averaged_model, self.mapper))
+        delivered = trainer.method.delivered_model
+        if delivered is trainer.model:
+            models = [NamedModel("model", delivered, self.mapper)]
+        else:
+            models = [NamedModel("student", trainer.model, self.mapper), NamedModel("teacher", delivered, self.mapper)]
         figures = {"detections": Comparison(models).figure({"file_name": file})}
         # During the burn-in, the queries are untrained.
-        if has_attention(trainer.model) and trainer.iter >= trainer.teaching.burn_in:
+        if has_attention(trainer.model) and trainer.method.aligns(trainer.iter):
             figures["attention"] = attention_figure(models[0], file)
         for kind, figure in figures.items():
             trainer.storage.put_image(f"{kind}/{tag}", np.array(figure.to_image()).transpose(2, 0, 1))

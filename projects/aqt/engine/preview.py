@@ -1,16 +1,19 @@
 """Pictures of a recipe's training batches, made by the trainer's own loaders, views and teacher."""
 
-from collections.abc import Iterator
-from itertools import repeat
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
 from detectron2.config import CfgNode
+from detectron2.structures import Boxes, Instances
 from omegaconf import DictConfig
 
 from aqt.checkpoint import read_checkpoint
+from aqt.checkpoint.structure import reporting_damage
+from aqt.data.streams import Sample
+from aqt.engine.assembly import build_trainer
 from aqt.engine.building import as_tree, load_into
-from aqt.engine.run import build_trainer
+from aqt.methods import Plus
 from aqt.visualization.batches import batch_figure
 from aqt.visualization.figure import Figure
 
@@ -28,14 +31,19 @@ def batch_figures(cfg: CfgNode | DictConfig, weights: str | Path, count: int) ->
         trainer, _ = build_trainer(tree)
     if checkpoint:
         load_into(trainer.model, checkpoint, str(weights), tree)
-    else:
-        trainer.teaching.teacher = None  # An untrained one would label noise.
+    elif isinstance(trainer.method, Plus) and trainer.method.self_training:
+        trainer.method.self_training.labeller = _no_detections  # An untrained teacher would label noise.
     if state and checkpoint["class_names"] == trainer.model.class_names:  # The thresholds go by class number.
-        trainer.teaching.load_state_dict(trainer.model, state.get("teaching", {}))
+        with reporting_damage(str(weights)):
+            trainer.method.load_state_dict(state.get("teaching", {}))
 
-    seed, first = trainer.seed, trainer.teaching.burn_in
-    sources = trainer.source_loader.batches(seed, first)
-    targets: Iterator = trainer.target_loader.batches(seed, first) if trainer.target_loader else repeat([])
+    first = trainer.method.burn_in
+    streams = [stream.batches(trainer.seed, first) for stream in trainer.streams]
     for step in range(first, first + count):
-        source, target = trainer.teaching.prepare(trainer.model, next(sources), next(targets), [seed, step])
-        yield batch_figure(f"step_{step}", source, target, trainer.model)
+        batch = [sample for batches in streams for sample in next(batches)]
+        yield batch_figure(f"step_{step}", trainer.method.prepare(batch, trainer.seed, step), trainer.model)
+
+
+def _no_detections(samples: Sequence[Sample]) -> list[Instances]:
+    nothing = {"pred_boxes": Boxes(torch.zeros(0, 4)), "scores": torch.zeros(0), "pred_classes": torch.zeros(0).long()}
+    return [Instances(sample["image"].shape[-2:], **nothing) for sample in samples]

@@ -6,19 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import torch
 from detectron2.config import CfgNode
 from detectron2.engine import HookBase, default_writers, hooks
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
 from aqt.checkpoint import read_checkpoint
-from aqt.config.classes import set_classes, source_class_names
-from aqt.config.description import describe
+from aqt.checkpoint.structure import reporting_damage
+from aqt.config.description import describe_model
 from aqt.config.keys import literal
-from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
-from aqt.engine.building import as_tree, build_model, load_into, load_trained_model
+from aqt.engine.assembly import build_trainer
+from aqt.engine.building import as_tree, load_into, load_trained_model
 from aqt.engine.data_checks import check_has_boxes, check_held_out
 from aqt.engine.output import check_no_links, forget_unsaved_steps, lock_output, set_scores_aside
 from aqt.engine.pictures import PeriodicPictures
@@ -26,13 +25,10 @@ from aqt.engine.saved_config import check_training_unchanged, save_config
 from aqt.engine.saving import Saving, holds_checkpoints, newest_checkpoint
 from aqt.engine.schedule import Starts, check_methods_start, phase_starts
 from aqt.engine.scoring import Evaluation, Results, Scoring
-from aqt.engine.teaching import Teaching
 from aqt.engine.trainer import Trainer
-from aqt.meta_arch import AdaptiveDetector
 from aqt.runtime.destinations import numbered_path
 from aqt.runtime.errors import InputError
 from aqt.runtime.logs import logging_to
-from aqt.solver import to_step
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +57,7 @@ def run_training(
             raise InputError(f"{folder} holds a run already. Continue it with --resume, or choose another OUTPUT_DIR.")
         with logging_to(folder, console):
             trainer, scoring, starts = _ready_trainer(tree)
-            is_finished = trainer.start_iter == settings.max_iter or bool(trainer.teaching.collapse)
+            is_finished = trainer.start_iter == settings.max_iter or bool(trainer.method.stop_reason)
             if is_finished:
                 check_training_unchanged(cfg, folder)
             trainer.register_hooks(_hooks(tree, trainer, scoring, starts))
@@ -78,7 +74,7 @@ def run_training(
                 "Training on %s in %s with %d process(es), seed %d. Classes: %s. Alignment: %s. Burn-in: %d step(s).",
                 *(trainer.model.device, trainer.precision, comm.get_world_size(), settings.seed),
                 *(", ".join(trainer.model.class_names), ", ".join(trainer.model.adapters) or "none"),
-                trainer.teaching.burn_in,
+                trainer.method.burn_in,
             )
             trainer.train(trainer.start_iter, settings.max_iter)
             return scoring.latest
@@ -113,8 +109,12 @@ def _check_data(trainer: Trainer, scoring: Scoring) -> None:
     for loader in scoring.loaders.values():
         loader.check_images()
         validation += loader.dataset.records
-    if isinstance(trainer.source_loader, TrainingLoader):  # A LazyConfig may bring a loader of its own.
-        training = trainer.source_loader.samples.records
+    for stream in trainer.streams:
+        if not (
+            stream.labelled and isinstance(stream.loader, TrainingLoader)
+        ):  # A LazyConfig may bring its own loader.
+            continue
+        training = stream.loader.samples.records
         check_has_boxes(training, "DATASETS.TRAIN")
         advice = "Give other images as DATASETS.TEST. To score training images, use --eval-only after the run."
         check_held_out(validation, training, advice)
@@ -122,12 +122,12 @@ def _check_data(trainer: Trainer, scoring: Scoring) -> None:
 
 def _hooks(tree: DictConfig, trainer: Trainer, scoring: Scoring, starts: Starts) -> list[HookBase]:
     settings = tree.train
-    evaluation = Evaluation(settings.eval_period, lambda: scoring(trainer.delivered_model))
+    evaluation = Evaluation(settings.eval_period, lambda: scoring(trainer.method.delivered_model))
     if not comm.is_main_process():
         return [evaluation]
-    description = describe(tree) | {"started_from": _start(tree), "starts": starts}
+    description = describe_model(tree) | {"started_from": _start(tree), "starts": starts}
     folder, period, keep = Path(settings.output_dir), settings.checkpoint_period, settings.checkpoints_to_keep
-    pictures = PeriodicPictures(settings.get("vis_period", 0), tree.dataloader.test.mapper)
+    pictures = PeriodicPictures(settings.vis_period, tree.dataloader.test.mapper)
     return [hooks.IterationTimer(), Saving(folder, description, period=period, keep=keep), evaluation, pictures]
 
 
@@ -157,56 +157,6 @@ def run_evaluation(cfg: CfgNode | DictConfig, *, resume: bool = False, console: 
         return scoring()
 
 
-def build_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
-    """A trainer with a newly drawn model and no hooks, and what scores that model. It reads and checks the labels."""
-    settings = tree.train
-    torch.manual_seed(settings.seed)
-    set_classes(tree, source_class_names(tree))
-    source_loader = build(tree.dataloader.train)
-    model = build_model(tree)
-    scoring = Scoring(tree, model)
-    teaching = _teaching(tree, model)
-    adapts = model.adapters or model.pseudo_label_weight or teaching.restyles
-    trainer = Trainer(
-        model=model,
-        source_loader=source_loader,
-        target_loader=_target_loader(tree, source_loader) if adapts else None,
-        optimizer=build(tree.optimizer, model=model),
-        lr_multiplier=build(tree.lr_multiplier),
-        seed=settings.seed,
-        teaching=teaching,
-        images_per_pass=settings.images_per_pass,
-        clip_norm=settings.clip_norm,
-        precision=scoring.precision,
-    )
-    return trainer, scoring
-
-
-def _teaching(tree: DictConfig, model: AdaptiveDetector) -> Teaching:
-    teacher, views = tree.train.get("teacher"), tree.train.get("views")
-    averages = teacher and teacher.average_span
-    if model.pseudo_label_weight and not averages:
-        raise InputError("Pseudo-labels need a teacher. Set MODEL.TEACHER.LABEL_WEIGHT to 0, or AVERAGE_SPAN above 0.")
-    return Teaching(
-        build(teacher, model=model, images_per_pass=tree.train.images_per_pass) if averages else None,
-        build(views) if views else None,
-        burn_in=to_step(tree.train.burn_in, tree.train.max_iter),
-        views_start=to_step(tree.train.get("views_start", 0), tree.train.max_iter),
-    )
-
-
-def _target_loader(tree: DictConfig, source: TrainingLoader) -> TrainingLoader:
-    if not tree.dataloader.target.records.datasets:
-        raise InputError("This recipe adapts to a target. Set DATASETS.TARGET to a folder of images.")
-    target = build(tree.dataloader.target)
-    if target.order == source.order and target.size != source.size:
-        raise InputError(
-            f"DATALOADER.SHARED_ORDER pairs each source image with a target image, but there are {source.size} "
-            f"and {target.size}. Set it to False."
-        )
-    return target
-
-
 def restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, tree: DictConfig) -> None:
     """Go on from `checkpoint` with the settings of `tree`. One that can no longer take effect is refused."""
     if checkpoint.get("started_from", _start(tree)) != _start(tree):
@@ -217,9 +167,7 @@ def restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, tree: Dic
     if checkpoint.get("class_names") != trainer.model.class_names:
         raise InputError(f"{origin} is no run on the classes {', '.join(trainer.model.class_names)}, in that order.")
     load_into(trainer.model, checkpoint, origin, tree)
-    trainer.load_state_dict(checkpoint["trainer"])
+    with reporting_damage(origin):
+        trainer.load_state_dict(checkpoint["trainer"])
     trainer.start_iter = trainer.iter + 1
-    if trainer.teaching.teacher and trainer.teaching.teacher.stop_on_collapse:
-        trainer.teaching.collapse = checkpoint.get("stopped", "")  # A requeued job must not train the student on.
-    if trainer.teaching.steps and trainer.start_iter < trainer.teaching.burn_in:
-        raise InputError(f"{origin} has a teacher already, so SOLVER.BURN_IN cannot move past its step.")
+    trainer.method.resume_at(trainer.start_iter, checkpoint.get("stopped", ""))

@@ -9,6 +9,7 @@ from detectron2.config import CfgNode, LazyConfig
 from omegaconf import DictConfig, OmegaConf
 
 from aqt.config import dump_config
+from aqt.config.defaults import declared_settings
 from aqt.config.keys import flatten
 from aqt.config.loading import saved_values
 from aqt.runtime.atomic import write_atomically
@@ -18,17 +19,8 @@ from aqt.runtime.text_files import read_yaml, reading, user_path
 
 YAML_CONFIG, LAZY_CONFIG = "config.yaml", "lazy_config.yaml"
 
-# The beginnings of the keys, in YAML and in a LazyConfig, that a finished run may change: they say where it runs and
-# how it is scored. The first weights and the length are checked against the checkpoint.
-_FREE_KEYS = (
-    *("OUTPUT_DIR", "MODEL.WEIGHTS", "MODEL.COMPILE", "MODEL.TEACHER.STOP_ON_COLLAPSE", "DATALOADER.NUM_WORKERS"),
-    *("SOLVER.MAX_ITER", "SOLVER.AMP.", "SOLVER.IMS_PER_PASS", "SOLVER.CHECKPOINT", "VIS_PERIOD"),
-    *("DATASETS.TEST", "TEST.", "INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST"),
-    *("train.output_dir", "train.init_", "train.compile", "train.teacher.stop_on_collapse", "train.device"),
-    *("train.max_iter", "train.precision", "train.images_per_pass", "train.checkpoint", "train.vis_period"),
-    *("train.eval_period", "train.log_period", "model.detections_per_image", "dataloader.test."),
-    *("dataloader.train.workers", "dataloader.target.workers"),
-)
+# Keys of a LazyConfig that no setting declares, and that a finished run may change.
+_FREE_LAZY_KEYS = ("train.device", "dataloader.test.", "dataloader.target.workers")
 _DATA_KEYS = ("DATASETS.", "dataloader.train.records.", "dataloader.target.records.")
 
 
@@ -73,8 +65,14 @@ def check_training_unchanged(cfg: CfgNode | DictConfig, folder: Path) -> None:
         path, given = folder / LAZY_CONFIG, flatten(OmegaConf.to_container(cfg))  # type: ignore[arg-type]
     if not path.is_file():
         return
+    free_keys = set()
+    for setting in declared_settings().values():
+        if not setting.affects_training:
+            free_keys |= {setting.key, setting.lazy_key}
     for key, saved in read_saved_config(path).items():
-        if key.startswith(_FREE_KEYS) or key.endswith("_target_") or key not in given or not _is_plain(saved):
+        if key in free_keys or key.startswith(_FREE_LAZY_KEYS):
+            continue
+        if key.endswith("_target_") or key not in given or not _is_plain(saved):
             continue
         if given[key] != saved and not (key.startswith(_DATA_KEYS) and _same_places(saved, given[key])):
             raise InputError(

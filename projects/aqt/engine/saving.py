@@ -68,24 +68,24 @@ class Saving(HookBase):
 
     def before_train(self) -> None:
         # No step is left that would save it.
-        if self.trainer.start_iter == self.trainer.max_iter or self.trainer.teaching.collapse:
+        if self.trainer.start_iter == self.trainer.max_iter or self.trainer.method.stop_reason:
             self.save(FINAL, self.trainer.iter - 1)
 
     def after_step(self) -> None:
         trainer = self.trainer
         if trainer.interrupted or (self.period and (trainer.iter + 1) % self.period == 0):
             self.save(f"model_{trainer.iter:07d}.pth", trainer.iter)
-        if trainer.iter + 1 == trainer.max_iter or trainer.teaching.collapse:
+        if trainer.iter + 1 == trainer.max_iter or trainer.method.stop_reason:
             self.save(FINAL, trainer.iter)
 
     def save(self, name: str, step: int) -> None:
         trainer = self.trainer
         # A teacher has no adapters, so the student's are kept beside it.
-        weights = trainer.model.state_dict() | trainer.delivered_model.state_dict()
+        weights = trainer.model.state_dict() | trainer.method.delivered_model.state_dict()
         state = trainer.state_dict() | {"iteration": step}
         content = self.description | {"model": weights, "iteration": step, "trainer": state}
-        if trainer.teaching.collapse:
-            content["stopped"] = trainer.teaching.collapse
+        if trainer.method.stop_reason:
+            content["stopped"] = trainer.method.stop_reason
         logger.info("Saving checkpoint to %s", self.folder / name)
         write_checkpoint(self.folder / name, content)
         write_atomically(self.folder / "last_checkpoint", name)  # Detectron2's tools read it.

@@ -4,6 +4,7 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from aqt.config.method_parts import MethodParts
 from aqt.runtime.errors import InputError
 from aqt.solver import to_step
 
@@ -21,7 +22,7 @@ def phase_starts(tree: DictConfig, checkpoint: dict[str, Any] | None = None) -> 
     """
     starts = {}
     for name in _YAML_KEYS:
-        setting = tree.train.get(name, 0)
+        setting = tree.train[name]
         step = to_step(setting, tree.train.max_iter)
         if checkpoint:
             step = _start_on_resume(name, setting, step, checkpoint)
@@ -44,16 +45,15 @@ def _start_on_resume(name: str, setting: float, step: int, checkpoint: dict[str,
 
 def check_methods_start(tree: DictConfig, starts: Starts) -> None:
     """Refuse a schedule that ends before a method that the config asks for has started."""
-    settings = tree.train
-    teacher, views = settings.get("teacher"), settings.get("views")
+    parts, max_iter = MethodParts.from_config(tree.model, tree.train), tree.train.max_iter
     after_burn_in = []
-    if any(getattr(adapter, "weight", True) for adapter in tree.model.adapters.values()):
+    if parts.alignment:
         after_burn_in.append("alignment")
-    if teacher and teacher.average_span:
+    if parts.averaging:
         after_burn_in.append("the teacher")
-    _check_start(after_burn_in, "burn_in", starts, settings.max_iter)
-    if views and any(views.get(chance, True) for chance in ("restyle", "colour", "mask")):
-        _check_start(["the strong views"], "views_start", starts, settings.max_iter)
+    _check_start(after_burn_in, "burn_in", starts, max_iter)
+    if parts.strong_views:
+        _check_start(["the strong views"], "views_start", starts, max_iter)
 
 
 def _check_start(methods: list[str], name: str, starts: Starts, max_iter: int) -> None:

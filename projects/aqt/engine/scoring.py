@@ -50,7 +50,7 @@ class Evaluation(hooks.EvalHook):
     """Also scores a run that stopped on a collapse, but none that is interrupted or has failed."""
 
     def after_step(self) -> None:
-        if not (self.trainer.interrupted or self.trainer.teaching.collapse):
+        if not (self.trainer.interrupted or self.trainer.method.stop_reason):
             super().after_step()
 
     def after_train(self) -> None:

@@ -5,7 +5,7 @@ import math
 import signal
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import chain
 from statistics import fmean
@@ -19,12 +19,11 @@ from detectron2.utils import comm
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from aqt.adaptation import Alignment
-from aqt.data.loaders import Record, TrainingLoader
+from aqt.data.streams import Sample, Stream
+from aqt.detectors.backbones.batch_norm import running_statistics
 from aqt.engine.storage import RecentEvents
-from aqt.engine.teaching import Teaching
-from aqt.meta_arch import AdaptiveDetector, StepTotals
-from aqt.meta_arch.backbone import running_statistics
+from aqt.meta_arch import StepTotals
+from aqt.methods import Method
 from aqt.runtime.errors import InputError
 from aqt.runtime.gpu import cudnn_settings
 from aqt.runtime.hardware import autocast, naming_what_saves_memory
@@ -37,22 +36,21 @@ MAX_SKIPPED_IN_A_ROW = 20
 
 
 class Trainer(TrainerBase):
-    """Runs a step's target and source images in separate passes, then updates once.
+    """Trains a method's model on a batch from each stream in every step. It knows no detector and no method.
 
-    No loss couples two images, so the passes add up to the joint batch's gradient, with half the
-    activations and no padding across domains. Gradient accumulation is the same with more passes.
+    A step's target and source images run in separate passes, and the optimizer then steps once. No loss couples two
+    images, so the passes add up to the joint batch's gradient, with half the activations and no padding across domains.
+    Gradient accumulation is the same with more passes.
     """
 
     def __init__(
         self,
         *,
-        model: AdaptiveDetector,
-        source_loader: TrainingLoader,
-        target_loader: TrainingLoader | None,
+        method: Method,
+        streams: Sequence[Stream],
         optimizer: torch.optim.Optimizer,
         lr_multiplier: Callable[[float], float],
         seed: int,
-        teaching: Teaching | None = None,
         images_per_pass: int = 0,
         clip_norm: float = 0.0,
         precision: torch.dtype = torch.float32,
@@ -61,18 +59,16 @@ class Trainer(TrainerBase):
         Args:
             lr_multiplier: from the share of the run that is done to a factor on the optimizer's rates.
             seed: with the step's number, it decides the step's images, augmentation and dropout.
-            teaching: the burn-in, the teacher and the strong views.
             images_per_pass: the most images that one forward pass takes. 0 is one pass a domain.
                 The domains share a pass only if the whole step fits in it.
             clip_norm: of the whole gradient. 0 is no clipping.
         """
         super().__init__()
-        self.model = model.train()
-        self.source_loader, self.target_loader = source_loader, target_loader
+        self.method, self.streams = method, list(streams)
+        self.model = model = method.model.train()
         self.optimizer, self.lr_multiplier = optimizer, lr_multiplier
         self.seed, self.images_per_pass = seed, images_per_pass
         self.clip_norm, self.precision = clip_norm, precision
-        self.teaching = teaching or Teaching()
         self.scaler = torch.GradScaler(model.device.type, enabled=precision == torch.float16)
         self._base_rates = [group["lr"] for group in optimizer.param_groups]
         self._statistics = running_statistics(model)
@@ -80,21 +76,16 @@ class Trainer(TrainerBase):
         self.skipped_steps = self._skipped_in_a_row = 0
         self._stop_signals: list[int] = []
         self._recent_signals: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=20))
-        self._signals: dict[str, Any] = defaultdict(float)
+        self._batches: dict[str, Iterator[list[Sample]]] = {}  # by the stream's name
         self._parallel_model = create_ddp_model(
             model,
             device_ids=[model.device] if model.device.type == "cuda" else None,
             broadcast_buffers=False,
-            find_unused_parameters=self.teaching.burn_in > 0 and target_loader is not None,
+            find_unused_parameters=method.burn_in > 0 and len(model.adapters) > 0,
         )
 
-    @property
-    def delivered_model(self) -> AdaptiveDetector:
-        """What is scored and saved: the teacher, once there is one."""
-        return self.teaching.averaged_model or self.model
-
     def train(self, start_iter: int, max_iter: int) -> None:
-        """Detectron2's loop, which also ends after the step in which a signal came or the teacher collapsed."""
+        """Detectron2's loop, which also ends after the step in which a signal came or the method stopped."""
         logger.info("Starting training from iteration %d", start_iter)
         self.iter, self.start_iter, self.max_iter = start_iter, start_iter, max_iter
         with RecentEvents(start_iter) as self.storage:
@@ -102,14 +93,14 @@ class Trainer(TrainerBase):
                 self._run_steps()
             finally:
                 self.after_train()
-        if self.teaching.collapse:
-            logger.warning("%s", self.teaching.collapse)
+        if self.method.stop_reason:
+            logger.warning("%s", self.method.stop_reason)
 
     def _run_steps(self) -> None:
         with noting_stop_signals(escapable=True) as self._stop_signals:
             self.before_train()
             for step in range(self.start_iter, self.max_iter):
-                if self.teaching.collapse:
+                if self.method.stop_reason:
                     break
                 self.iter = step
                 self.before_step()
@@ -127,23 +118,24 @@ class Trainer(TrainerBase):
             raise Interrupted(message, next(iter(self._stop_signals), signal.SIGTERM))
         self.finished = True
 
-    def before_train(self) -> None:
-        self._source_batches = self.source_loader.batches(self.seed, self.start_iter)
-        if self.target_loader is not None:
-            first_step = max(self.start_iter, self.teaching.first_target_step)
-            self._target_batches = self.target_loader.batches(self.seed, first_step)
-        super().before_train()
-
     def after_train(self) -> None:
         # Ends the workers now. Left to the garbage collector, each would be waited for in vain.
-        self._source_batches = self._target_batches = iter(())
+        self._batches = {}
         super().after_train()
 
+    def _next_batch(self) -> list[Sample]:
+        batch = []
+        for stream in self.streams:
+            if stream.labelled or self.iter >= self.method.first_unlabelled_step:
+                if stream.name not in self._batches:
+                    self._batches[stream.name] = stream.batches(self.seed, self.iter)
+                batch += next(self._batches[stream.name])
+        return batch
+
     def run_step(self) -> None:
+        """Draw a batch, add up its gradient, and update the weights unless a loss or the gradient is not finite."""
         start = time.perf_counter()
-        reads_target = self.target_loader is not None and self.iter >= self.teaching.first_target_step
-        source = next(self._source_batches)
-        target = next(self._target_batches) if reads_target else []
+        batch = self._next_batch()
         data_time = time.perf_counter() - start
 
         torch.manual_seed(int(np.random.SeedSequence([self.seed, self.iter, comm.get_rank()]).generate_state(1)[0]))
@@ -151,70 +143,70 @@ class Trainer(TrainerBase):
         for group, rate in zip(self.optimizer.param_groups, self._base_rates, strict=True):
             group["lr"] = rate * multiplier
         with autocast(self.model.device, self.precision):
-            source, target = self.teaching.prepare(self.model, source, target, [self.seed, self.iter])
+            batch = self.method.prepare(batch, self.seed, self.iter)
 
         self.optimizer.zero_grad()
-        self._signals = defaultdict(float, self.teaching.signals())
         statistics_before = [each.clone() for each in self._statistics]
-        losses = self.accumulate_gradients(source, target)
+        losses = self.accumulate_gradients(batch)
         self.scaler.unscale_(self.optimizer)
         norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip_norm or math.inf)
         # One exchange serves all, so that the processes skip a step, or stop, together.
         asked_to_stop = torch.full_like(norm, bool(self._stop_signals))
         metrics = {"total_loss": sum(losses.values()), **losses, "gradient_norm": norm}
-        means = _mean_over_processes(metrics | self._signals | {"stop": asked_to_stop})
-        metrics, signals = ({name: means[name] for name in part} for part in (metrics, self._signals))
+        own_signals = self.method.signals()
+        means = _mean_over_processes(metrics | own_signals | {"stop": asked_to_stop})
+        mean_metrics = {name: means[name] for name in metrics}
+        signals = {name: means[name] for name in own_signals}
         self.interrupted = means["stop"] > 0
-        if all(map(math.isfinite, metrics.values())):
+        if all(map(math.isfinite, mean_metrics.values())):
             self.scaler.step(self.optimizer)
-            if self.iter >= self.teaching.burn_in:
-                self.teaching.follow(self.model, self.max_iter - self.teaching.burn_in)
-                self.teaching.watch(signals, len(target) * comm.get_world_size())
+            self.method.after_update(self.iter, self.max_iter, signals)
             self._skipped_in_a_row = 0
-            self.storage.put_scalars(**metrics)
+            self.storage.put_scalars(**mean_metrics)
             self._log_signals(signals)
         else:
             for each, before in zip(self._statistics, statistics_before, strict=True):
                 each.copy_(before)
-            self._skip(metrics, source + target)
+            self._skip(mean_metrics, batch)
         self.scaler.update()
         self.storage.put_scalar("data_time", data_time)
         rate = self.optimizer.param_groups[0]["lr"]
         self.storage.put_scalars(lr=rate, skipped_steps=self.skipped_steps, smoothing_hint=False)
 
     def _log_signals(self, signals: dict[str, float]) -> None:
-        """As means. Detectron2's median of accuracies on two images would be 0, a half or 1."""
+        """Log each as its recent mean. Detectron2's median of accuracies on two images would be 0, a half or 1."""
         for name, value in signals.items():
             self._recent_signals[name].append(value)
             self.storage.put_scalar(name, fmean(self._recent_signals[name]), smoothing_hint=False)
 
-    def accumulate_gradients(self, source: list[Record], target: list[Record]) -> dict[str, Any]:
-        """Add the gradient of the joint batch's loss to the model's. Returns this process's losses."""
-        totals = StepTotals.of(source + target, self.model.device)
-        passes = self._passes(source, target)
+    def accumulate_gradients(self, batch: list[Sample]) -> dict[str, Any]:
+        """Add the gradient of the whole batch's loss to the model's. Returns this process's losses."""
+        totals = StepTotals.count(batch, self.model.device)
+        passes, aligns = self._passes(batch), self.method.aligns(self.iter)
         sums: dict[str, Any] = defaultdict(float)
-        for batch in passes:
-            holds_back = isinstance(self._parallel_model, DistributedDataParallel) and batch is not passes[-1]
-            with self._parallel_model.no_sync() if holds_back else nullcontext():
+        for images in passes:
+            defers_sync = isinstance(self._parallel_model, DistributedDataParallel) and images is not passes[-1]
+            with self._parallel_model.no_sync() if defers_sync else nullcontext():
                 with autocast(self.model.device, self.precision):
-                    losses = self._parallel_model(batch, totals=totals, adapt=bool(target))
+                    losses = self._parallel_model(images, totals=totals, adapt=aligns)
                 with cudnn_settings(self.precision):
                     self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
             for name, loss in losses.items():
                 sums[name] += loss.detach()
-            for name, adapter in self.model.adapters.items():
-                if target and isinstance(adapter, Alignment):
-                    self._signals[f"domain_accuracy/{name}"] += adapter.accuracy * (len(batch) / totals.images)
+            if aligns:
+                self.method.after_pass(len(images) / totals.images)
         return sums
 
-    def _passes(self, source: list[Record], target: list[Record]) -> list[list[Record]]:
-        if self.images_per_pass >= len(source) + len(target):
-            return [source + target]
+    def _passes(self, batch: list[Sample]) -> list[list[Sample]]:
+        if self.images_per_pass >= len(batch):
+            return [batch]
+        source = [sample for sample in batch if not sample.get("is_target")]
+        target = [sample for sample in batch if sample.get("is_target")]
         size = self.images_per_pass or max(len(source), len(target))
         # Gradients are averaged in the last pass. It must reach every parameter, which only a source pass does.
         return [domain[start : start + size] for domain in (target, source) for start in range(0, len(domain), size)]
 
-    def _skip(self, metrics: dict[str, float], batch: list[Record]) -> None:
+    def _skip(self, metrics: dict[str, float], batch: list[Sample]) -> None:
         self.skipped_steps += 1
         self._skipped_in_a_row += 1
         names = ", ".join(name for name, value in metrics.items() if not math.isfinite(value))
@@ -228,6 +220,7 @@ class Trainer(TrainerBase):
         logger.warning("Step %d is skipped, since these are not finite: %s", self.iter, names)
 
     def state_dict(self) -> dict[str, Any]:
+        """What a resumed run needs besides the delivered model. docs/checkpoints.md has the format."""
         state = self.optimizer.state
         moments = {name: state[parameter] for name, parameter in self.model.named_parameters() if parameter in state}
         return super().state_dict() | {
@@ -235,7 +228,7 @@ class Trainer(TrainerBase):
             "optimizer": moments,
             "scaler": self.scaler.state_dict(),
             "skipped_steps": self.skipped_steps,
-            "teaching": self.teaching.state_dict(self.model),
+            "teaching": self.method.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -245,7 +238,7 @@ class Trainer(TrainerBase):
         ordered = [names[parameter] for group in self.optimizer.param_groups for parameter in group["params"]]
         moments = {index: state["optimizer"][name] for index, name in enumerate(ordered) if name in state["optimizer"]}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-        self.teaching.load_state_dict(self.model, state.get("teaching", {}))
+        self.method.load_state_dict(state.get("teaching", {}))
         self.skipped_steps = state.get("skipped_steps", 0)
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])

@@ -13,14 +13,12 @@ from typing import Any
 import onnx
 import onnx.compose
 import torch
-import torch.nn.functional as F
 from onnxscript import ir, opset18
 from torch import Tensor, nn
 
 from aqt.data.images.bit_depth import PIXEL_RULE
 from aqt.inference.onnx_resize import OPSET, resize_graph
 from aqt.inference.predictor import Predictor
-from aqt.layers.detections import best_detections
 from aqt.meta_arch import AdaptiveDetector
 
 OUTPUTS = ["boxes", "scores", "classes"]
@@ -35,15 +33,7 @@ class _AfterResize(nn.Module):
 
     def forward(self, resized: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """uint8 [B, 3, h, w] and (H, W), to boxes [B, N, 4] in the frame of (H, W), scores and classes [B, N]."""
-        model, (height, width) = self.model, resized.shape[2:]
-        images = (resized.float() - model.pixel_mean) / model.pixel_std
-        if (multiple := model.detector.backbone.size_divisibility) > 1:
-            below, right = ((side + multiple - 1) // multiple * multiple - side for side in (height, width))
-            images = F.pad(images, (0, right, 0, below))
-        # One size stands for all, since a list would fix the number of images.
-        predictions, _ = model.detector(images, [(height, width)])
-        class_scores = model.detector.class_scores(predictions.logits[-1])
-        corners, scores, classes = best_detections(class_scores, predictions.boxes[-1], model.detections_per_image)
+        corners, scores, classes = self.model.detector.detect(resized, self.model.settings.detections_per_image)
         return corners * size.flip(0).repeat(2).float(), scores, classes
 
 

@@ -1,7 +1,6 @@
-"""Joins a detector, its loss and its adapters behind Detectron2's model interface."""
+"""Joins a detector and its alignments behind Detectron2's model interface."""
 
-from aqt.meta_arch.adaptive_detector import AdaptiveDetector, StepTotals
-from aqt.meta_arch.backbone import registered_backbone
-from aqt.meta_arch.teacher import Teacher
+from aqt.meta_arch.adaptive_detector import AdaptiveDetector
+from aqt.meta_arch.supervision import StepTotals
 
-__all__ = ["AdaptiveDetector", "StepTotals", "Teacher", "registered_backbone"]
+__all__ = ["AdaptiveDetector", "StepTotals"]

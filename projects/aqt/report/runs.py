@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from aqt.config.method_parts import MethodParts
 from aqt.engine.saved_config import LAZY_CONFIG, YAML_CONFIG, read_saved_config
 from aqt.engine.saving import holds_checkpoints, newest_checkpoint
 from aqt.evaluation.report import CURVES_FILE
@@ -73,9 +74,8 @@ class Run:
     @property
     def adapts(self) -> bool:
         """Whether training saw the target."""
-        architecture = self.checkpoint["architecture"]
-        aligns = any(adapter.get("weight", True) for adapter in architecture["adapters"].values())
-        return bool(aligns or architecture.get("pseudo_label_weight") or self.settings.get("restyle"))
+        train = {"views": {"restyle": self.settings.get("restyle")}}
+        return MethodParts.from_config(self.checkpoint["architecture"], train).adapts
 
     @property
     def steps_done(self) -> int:

@@ -11,12 +11,14 @@ from aqt.visualization.detections import draw_labelled
 from aqt.visualization.figure import Figure, Panel, panel_scale
 
 
-def batch_figure(name: str, source: Sequence[Record], target: Sequence[Record], model: AdaptiveDetector) -> Figure:
+def batch_figure(name: str, batch: Sequence[Record], model: AdaptiveDetector) -> Figure:
     """Each image with its labels or pseudo-labels, padded to the largest of its domain."""
+    source = [sample for sample in batch if not sample.get("is_target")]
+    target = [sample for sample in batch if sample.get("is_target")]
     panels = [
         _panel(sample, image, model.class_names)
-        for batch in (source, target)
-        for sample, image in zip(batch, _padded(batch, model.pixel_mean.flatten().tolist()), strict=True)
+        for domain in (source, target)
+        for sample, image in zip(domain, _padded(domain, model.pixel_mean.flatten().tolist()), strict=True)
     ]
     return Figure(name, panels, columns=min(max(len(source), 2), 4))
 

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from detectron2.evaluation import inference_context
-from detectron2.structures import Boxes, Instances
+from detectron2.structures import Instances
 from omegaconf import DictConfig
 
 from aqt.checkpoint import layouts
 from aqt.checkpoint.building import build_detector, check_finite
 from aqt.checkpoint.weights import holds_detector
 from aqt.config.classes import set_classes, source_class_names
-from aqt.config.description import describe
+from aqt.config.description import describe_model
 from aqt.data.loaders import MapRecord
-from aqt.layers.boxes import to_corners
 from aqt.layers.features import Features
 from aqt.meta_arch import AdaptiveDetector
+from aqt.meta_arch.adaptive_detector import to_instances
 from aqt.runtime.errors import InputError
 
 _DRAWN_ADAPTERS = ("aqt.adaptation.alignment.SpaceAlignment", "aqt.adaptation.alignment.InstanceAlignment")
@@ -31,7 +31,7 @@ class Inspection(NamedTuple):
     """Both `Instances` are on the CPU, with `pred_boxes` in the file's pixels, `scores` and `pred_classes`."""
 
     detections: Instances  # as evaluation scores them
-    queries: Instances  # each object query in its order, with its best class
+    queries: Instances  # each object query in its order, with its best class. Without a decoder, the detections
     features: Features  # of a batch of one
 
 
@@ -66,15 +66,14 @@ class NamedModel:
             sample = self.mapper({"file_name": file})
         finally:
             np.random.set_state(state)
+        detector = self.model.detector
         with inference_context(self.model):
-            predictions, features = self.model.run_detector([sample])
-        detections = self.model.detections(predictions, [sample])[0]["instances"]
-        check_finite(detections, self.name)
-        scores, classes = self.model.detector.class_scores(predictions.logits[-1, 0]).max(dim=-1)  # of [Q, K]
-        boxes = Boxes(to_corners(predictions.boxes[-1, 0]).clamp(0, 1))
-        boxes.scale(*detections.image_size[::-1])
-        queries = Instances(detections.image_size, pred_boxes=boxes, scores=scores, pred_classes=classes)
-        return Inspection(detections.to("cpu"), queries.to("cpu"), features)
+            outputs, features = detector(*detector.preprocess([sample["image"]]))
+            detections = detector.decode(outputs, self.model.settings.detections_per_image)
+        (found,) = to_instances(detections, [sample])
+        check_finite(found, self.name)
+        (queries,) = to_instances(detector.decode_queries(outputs) or detections, [sample])
+        return Inspection(found.to("cpu"), queries.to("cpu"), features)
 
 
 def described(checkpoint: dict[str, Any], tree: DictConfig, origin: str) -> dict[str, Any]:
@@ -82,7 +81,7 @@ def described(checkpoint: dict[str, Any], tree: DictConfig, origin: str) -> dict
     if not holds_detector(checkpoint):
         raise InputError(f"{origin} holds no trained detector.")
     set_classes(tree, list(tree.train.init_classes) or source_class_names(tree))
-    return checkpoint | describe(tree)
+    return checkpoint | describe_model(tree)
 
 
 def pick[Item](items: Sequence[Item], count: int, seed: int = 0) -> list[Item]:

@@ -9,6 +9,7 @@ import torch
 from detectron2.config import CfgNode
 
 from aqt.config.classes import set_classes
+from aqt.config.method_parts import MethodParts
 from aqt.engine.building import as_tree, build_model
 from aqt.runtime.hardware import autocast, choose_precision, naming_what_saves_memory
 from aqt.solver import to_step
@@ -16,7 +17,7 @@ from aqt.workflow.survey import Survey
 
 # In forward passes of a batch.
 _LEARNING = 3.0
-_TEACHING = 1.4  # every target batch, and now and again two more
+_LABELLING = 1.4  # every target batch, and now and again two more
 
 
 def estimate_seconds(configs: Sequence[CfgNode], survey: Survey, processes: int) -> list[float]:
@@ -53,7 +54,9 @@ def _timed_estimate(configs: Sequence[CfgNode], survey: Survey, processes: int) 
 
 
 def _passes(cfg: CfgNode) -> float:
-    steps, teaches = cfg.SOLVER.MAX_ITER, cfg.MODEL.TEACHER.LABEL_WEIGHT > 0
-    aligns = any(weight for key, weight in cfg.MODEL.ADAPTATION.items() if key.endswith("_WEIGHT"))
-    adapting_steps = max(steps - to_step(cfg.SOLVER.BURN_IN, steps), 0)
-    return _LEARNING * steps + (_LEARNING * (aligns or teaches) + _TEACHING * teaches) * adapting_steps
+    """A run's work, in forward passes of a batch."""
+    tree = as_tree(cfg)
+    parts, steps = MethodParts.from_config(tree.model, tree.train), tree.train.max_iter
+    adapting_steps = max(steps - to_step(tree.train.burn_in, steps), 0)
+    adapting_work = _LEARNING * parts.learns_from_target + _LABELLING * parts.pseudo_labels
+    return _LEARNING * steps + adapting_work * adapting_steps

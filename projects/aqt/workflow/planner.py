@@ -9,7 +9,6 @@ from detectron2.config import CfgNode
 from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.weights import check_same_classes, model_settings
 from aqt.config import get_config
-from aqt.config.defaults import DEFAULTS
 from aqt.config.keys import flatten, set_keys
 from aqt.config.loading import saved_values
 from aqt.data.loaders import check_batch_size
@@ -144,7 +143,7 @@ def _model_for(settings: dict[str, Any]) -> str:
 def _source_only(adapted: CfgNode) -> CfgNode:
     """The same run without the target. It keeps colour jitter and averaging, whose gain is not adaptation's."""
     cfg = adapted.clone()
-    settings = {key: 0 for key in DEFAULTS if key.startswith("MODEL.ADAPTATION.") and key.endswith("_WEIGHT")}
+    settings = {f"MODEL.ADAPTATION.{key}": 0 for key in cfg.MODEL.ADAPTATION if key.endswith("_WEIGHT")}
     settings |= {"MODEL.TEACHER.LABEL_WEIGHT": 0, "INPUT.STRONG.RESTYLE": 0, "INPUT.STRONG.MASK": 0}
     set_keys(cfg, {**settings, "DATASETS.TARGET": [], "OUTPUT_DIR": str(Path(cfg.OUTPUT_DIR, BASELINE))}, "The plan")
     return cfg

@@ -12,51 +12,56 @@ import torch.nn.functional as F
 import torchvision.transforms.v2.functional as TF
 from torch import Tensor
 
+from aqt.data.streams import Sample
 from aqt.data.transforms.restyling import match_histogram, match_lighting
 from aqt.layers.precision import without_autocast
-
-Sample = dict[str, Any]
+from aqt.runtime.settings import CHANCE, SHARE, Settings, setting, with_settings
 
 MASK_CELLS = 18  # along the image's short side
 
 
+class ViewSettings(Settings, section="INPUT.STRONG", node="train.views"):
+    """The settings of `StrongViews`."""
+
+    restyle: float = setting(0.0, "the chance that a source image takes the look of a target image", CHANCE)
+    colour: float = setting(0.0, "the chance of colour jitter and blur, for any other image", CHANCE)
+    mask: float = setting(0.0, "the share of a target image's blocks that are hidden from the student", SHARE)
+
+
+@with_settings(ViewSettings)
 class StrongViews:
-    def __init__(self, *, restyle: float, colour: float, mask: float) -> None:
-        """
-        Args:
-            restyle: the chance that a source image takes the look of a target image of its step.
-            colour: the chance of colour jitter and blur, for any other image.
-            mask: the share of a target image's blocks that are hidden.
-        """
-        self.restyle, self.colour, self.mask = restyle, colour, mask
+    """Restyles or recolours source images, and recolours and masks target images."""
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = ViewSettings(**settings)
 
     def __call__(
         self, source: Sequence[Sample], target: Sequence[Sample], seeds: Sequence[Sequence[int]]
     ) -> tuple[list[Sample], list[Sample]]:
-        """Copies with another `image`. The n-th seed decides the n-th image of each domain."""
-        if not (self.restyle or self.colour or self.mask):
-            return list(source), list(target)
-        # Autocast would round pixels, and CUDA's rules would leave the steps below with mixed dtypes.
-        with without_autocast(source[0]["image"].device):
-            return self._views(source, target, seeds)
-
-    def _views(
-        self, source: Sequence[Sample], target: Sequence[Sample], seeds: Sequence[Sequence[int]]
-    ) -> tuple[list[Sample], list[Sample]]:
+        """Copies of the samples with another `image`. The n-th seed decides the n-th image of each domain."""
         source_views, target_views = [], []
-        for index, (sample, seed) in enumerate(zip(source, seeds, strict=True)):
-            random, image = np.random.default_rng(seed), sample["image"].float()
-            if target and random.random() < self.restyle:
-                image = _restyled(image, target[index]["image"].float(), random)
-            elif random.random() < self.colour:
-                image = _recoloured(image, random)
-            source_views.append(sample | {"image": image.round().byte()})
-        for sample, seed in zip(target, seeds, strict=False):
-            random, image = np.random.default_rng([*seed, 1]), sample["image"].float()
-            if random.random() < self.colour:
-                image = _recoloured(image, random)
-            target_views.append(sample | {"image": _masked(image, self.mask, random).round().byte()})
+        # Autocast would round pixels, and CUDA's rules would leave the steps below with mixed dtypes.
+        with without_autocast([*source, *target][0]["image"].device):
+            for index, sample in enumerate(source):
+                style = target[index % len(target)]["image"] if target else None
+                source_views.append(sample | {"image": self._source_view(sample["image"], style, seeds[index])})
+            for index, sample in enumerate(target):
+                target_views.append(sample | {"image": self._target_view(sample["image"], seeds[index])})
         return source_views, target_views
+
+    def _source_view(self, image: Tensor, style: Tensor | None, seed: Sequence[int]) -> Tensor:
+        random, image = np.random.default_rng(seed), image.float()
+        if style is not None and random.random() < self.settings.restyle:
+            image = _restyled(image, style.float(), random)
+        elif random.random() < self.settings.colour:
+            image = _recoloured(image, random)
+        return image.round().byte()
+
+    def _target_view(self, image: Tensor, seed: Sequence[int]) -> Tensor:
+        random, image = np.random.default_rng([*seed, 1]), image.float()
+        if random.random() < self.settings.colour:
+            image = _recoloured(image, random)
+        return _masked(image, self.settings.mask, random).round().byte()
 
 
 def _restyled(image: Tensor, style: Tensor, random: np.random.Generator) -> Tensor:

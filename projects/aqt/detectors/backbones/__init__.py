@@ -1,0 +1,1 @@
+"""Backbones, for the detectors that take one as a part."""

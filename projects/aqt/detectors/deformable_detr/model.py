@@ -1,0 +1,136 @@
+"""Deformable DETR (Zhu et al., ICLR 2021): plain, with box refinement, or two-stage.
+
+Shapes: B images, T tokens of all levels, Q queries, C channels, K classes.
+"""
+
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from aqt.detectors.deformable_detr.heads import Heads
+from aqt.detectors.deformable_detr.layers import DecoderLayer, EncoderLayer
+from aqt.detectors.deformable_detr.loss import SetLoss
+from aqt.detectors.deformable_detr.neck import Neck
+from aqt.detectors.deformable_detr.queries import LearnedQueries, ProposedQueries
+from aqt.detectors.registry import register_detector
+from aqt.detectors.set_prediction.detector import SetPredictionDetector, TransformerSettings
+from aqt.detectors.set_prediction.predictions import Predictions
+from aqt.layers.boxes import logit
+from aqt.layers.deformable_attention import DeformableAttention
+from aqt.layers.features import Features
+from aqt.layers.grid import Size, TokenGrid
+from aqt.runtime.errors import InputError
+from aqt.runtime.settings import COUNT, setting
+
+
+class DeformableSettings(TransformerSettings):
+    """The settings of `DeformableDETR`."""
+
+    levels: int = setting(
+        4, "feature levels. Those beyond the backbone's outputs come from strided convolutions", COUNT
+    )
+    points: int = setting(4, "the points that each attention head samples in each level", COUNT)
+    box_refinement: bool = setting(False, "each decoder layer has its own heads, and refines the last layer's boxes")
+    two_stage: bool = setting(False, "queries come from the encoder's best proposals. It needs `BOX_REFINEMENT`")
+
+
+@register_detector("DeformableDETR", DeformableSettings, loss=SetLoss, recipe="foggy/aqt.yaml")
+class DeformableDETR(SetPredictionDetector):
+    """A transformer over a feature pyramid, in which each token or query attends to a few points near its own place."""
+
+    settings: DeformableSettings
+
+    def __init__(self, *, backbone: Any, **settings: Any) -> None:
+        """`backbone` has Detectron2's `Backbone` interface. All its outputs are read, fine to coarse."""
+        super().__init__(**settings)
+        width, levels = self.settings.width, self.settings.levels
+        outputs = sorted(backbone.output_shape().items(), key=lambda output: output[1].stride)
+        self._check_settings(len(outputs))
+        self.backbone = backbone
+        self.backbone_outputs = [name for name, _ in outputs]
+        self.size_divisibility = max(backbone.size_divisibility, 1)
+        self.neck = Neck([shape.channels for _, shape in outputs], width, levels)
+        self.level_embedding = nn.Parameter(torch.randn(levels, width))
+        self.encoder = self._layers(EncoderLayer, self.settings.encoder_layers)
+        self.decoder = self._layers(DecoderLayer, self.settings.decoder_layers)
+
+        first_heads = Heads(width, self.num_classes)
+        head_count = self.settings.decoder_layers if self.settings.box_refinement else 1
+        self.heads = nn.ModuleList(deepcopy(first_heads) for _ in range(head_count))
+        self.queries: nn.Module
+        if self.settings.two_stage:
+            self.queries = ProposedQueries(width, self.settings.queries, first_heads)
+        else:
+            self.queries = LearnedQueries(width, self.settings.queries)
+            first_heads.start_with_small_boxes()
+            self.heads[0] = first_heads
+
+    def _check_settings(self, backbone_outputs: int) -> None:
+        width, heads, levels = self.settings.width, self.settings.heads, self.settings.levels
+        if self.settings.two_stage and not self.settings.box_refinement:
+            raise InputError("A two-stage detector needs box refinement: set MODEL.DETECTOR.BOX_REFINEMENT.")
+        if levels < backbone_outputs:
+            raise InputError(f"The backbone has {backbone_outputs} outputs, but MODEL.DETECTOR.LEVELS is {levels}.")
+        if width % 32 or width % heads:
+            raise InputError(f"MODEL.DETECTOR.WIDTH, {width}, must be a multiple of 32 and of the {heads} heads.")
+
+    def _layers(self, kind: type[EncoderLayer | DecoderLayer], count: int) -> nn.ModuleList:
+        settings, layers = self.settings, nn.ModuleList()
+        for _ in range(count):
+            attention = DeformableAttention(settings.width, settings.heads, settings.levels, settings.points)
+            layers.append(kind(attention, settings.width, settings.ffn_width, settings.dropout))
+        return layers
+
+    def forward(self, images: Tensor, image_sizes: Sequence[Size]) -> tuple[Predictions, Features]:
+        """The predictions and features of a normalised batch [B, 3, H, W]. See `Detector.forward`."""
+        maps = self.backbone(images)
+        levels = self.neck([maps[name] for name in self.backbone_outputs])
+        grid = TokenGrid(levels, image_sizes, (images.shape[-2], images.shape[-1]))
+        codes = grid.position(self.level_embedding.shape[1])
+        position = torch.cat([code + level for code, level in zip(codes, self.level_embedding, strict=True)], dim=1)
+        neck = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], dim=1).to(position.dtype)
+
+        memory, centres, encoder_tokens = neck, grid.centres(), []
+        for layer in self.encoder:
+            attended, memory = layer(memory, position, centres, grid)
+            encoder_tokens.append(attended)
+
+        query_position, queries, references, proposals = self.queries(memory, grid)
+        decoder_tokens, outputs = [], []
+        for index, layer in enumerate(self.decoder):
+            attended, queries = layer(queries, query_position, references, memory, grid)
+            logits, boxes = self.heads[index if self.settings.box_refinement else 0](queries, logit(references))
+            if self.settings.box_refinement:
+                references = boxes.detach()
+            decoder_tokens.append(attended)
+            outputs.append((logits, boxes))
+
+        logits, boxes = (torch.stack(per_layer) for per_layer in zip(*outputs, strict=True))
+        features = Features(grid, neck, encoder_tokens, position, decoder_tokens, query_position)
+        return Predictions(logits, boxes, proposals), features
+
+    def class_scores(self, logits: Tensor) -> Tensor:
+        """[..., K] logits to [..., K] scores in 0..1."""
+        return logits.sigmoid()
+
+    def parameter_group(self, name: str) -> str:
+        if ".offsets." in name or name.startswith("queries.reference."):
+            return "sampling"
+        return super().parameter_group(name)
+
+    def classifiers(self) -> Iterable[nn.Module]:
+        return [heads.get_submodule("classifier") for heads in self.heads]
+
+    def reorder_classes(
+        self, weights: dict[str, Tensor], rows: list[int | None], saved_classes: int
+    ) -> dict[str, Tensor]:
+        reordered = super().reorder_classes(weights, rows, saved_classes)
+        # The proposals' classifier has as many rows, but row 0 is the objectness and the others mean nothing.
+        for key, own in self.state_dict().items():
+            saved = weights.get(key) if key.startswith("queries.heads.classifier.") else None
+            if saved is not None and saved.shape == (saved_classes, *own.shape[1:]):
+                reordered[key] = torch.cat((saved[: len(own)], own[len(saved) :].to(saved)))
+        return reordered
