@@ -57,7 +57,7 @@ def exported(tmp_path_factory):
         for parameter in model.parameters():  # Many start at zero, which would hide their inputs.
             parameter.data += 0.05 * torch.randn_like(parameter)
         folder = tmp_path_factory.mktemp(variant)
-        torch.save({"aqt_format": 1, "model": model.state_dict(), **describe(tree)}, folder / "model.pth")
+        torch.save({"aqt_format": 1, "model": model.state_dict(), **describe_model(tree)}, folder / "model.pth")
         export(folder / "model.pth", folder / "model.onnx")
         return folder
 

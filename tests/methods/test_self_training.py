@@ -86,7 +86,7 @@ def test_pseudo_labels_give_the_same_loss_in_one_pass_or_two(variant):
     model = tiny.model(tiny.VARIANTS[variant] | {"MODEL.TEACHER.LABEL_WEIGHT": 0.5}).train()
     source, other = tiny.source_image(), tiny.source_image(3)
     target = {"image": other["image"], "is_target": True, "pseudo_labels": other["instances"]}
-    totals = StepTotals.count([source, target], model.device)
+    totals = StepTotals.from_batch([source, target], model.device)
     as_labelled = 0.5 * sum(model([other], totals, adapt=False).values())
     for batch in ([target], [target, source]):
         torch.testing.assert_close(model(batch, totals)["loss_pseudo_labels"], as_labelled)

@@ -181,7 +181,7 @@ class Trainer(TrainerBase):
 
     def accumulate_gradients(self, batch: list[Sample]) -> dict[str, Any]:
         """Add the gradient of the whole batch's loss to the model's. Returns this process's losses."""
-        totals = StepTotals.count(batch, self.model.device)
+        totals = StepTotals.from_batch(batch, self.model.device)
         passes, aligns = self._passes(batch), self.method.aligns(self.iter)
         sums: dict[str, Any] = defaultdict(float)
         for images in passes:

@@ -109,7 +109,7 @@ class AdaptiveDetector(nn.Module):
             `instances` with `pred_boxes`, `scores` and `pred_classes`, best first.
         """
         if self.training:
-            return self._losses(batch, totals or StepTotals.count(batch, self.device), adapt)
+            return self._losses(batch, totals or StepTotals.from_batch(batch, self.device), adapt)
         detections = self.detector.detect([sample["image"] for sample in batch], self.settings.detections_per_image)
         return [{"instances": instances} for instances in to_instances(detections, batch)]
 

@@ -41,7 +41,7 @@ class StepTotals(NamedTuple):
     labelled_images: int = 0
 
     @classmethod
-    def count(cls, batch: Sequence[Sample], device: torch.device) -> "StepTotals":
+    def from_batch(cls, batch: Sequence[Sample], device: torch.device) -> "StepTotals":
         """Count a whole step's images and boxes. Every process must call this.
 
         Pseudo-labels count only in a step without true labels. So one weighs the same however few the labeller finds.
