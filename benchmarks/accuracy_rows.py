@@ -64,7 +64,7 @@ _NO_TARGET = _NO_LABELS | _queries() | {"INPUT.STRONG.RESTYLE": 0}
 _AUGMENTED = "source only, with colour and averaging"
 _ANY: dict[str, Any] = {"reads_target": False, "shifts": ("fog", "night", "day")}
 _DETR_LONG = {"SOLVER.MAX_ITER": 900}
-_LATE_CHANGES = {
+_LATE_CHANGES: dict[str, dict[str, Any]] = {
     "without pseudo-labels": _NO_LABELS,
     "without masking": {"INPUT.STRONG.MASK": 0},
     "without doubtful boxes": {"MODEL.TEACHER.DOUBT_PRECISION": 0},
@@ -74,7 +74,7 @@ _LATE_CHANGES = {
     "with strong queries": _queries(*QUERIES),
 }
 # Self-training goes wrong most easily when it starts early. The guard is off, so that a collapse shows in the score.
-_EARLY = {"SOLVER.BURN_IN": SHARED_STEPS, "MODEL.TEACHER.STOP_ON_COLLAPSE": False}
+_EARLY: dict[str, Any] = {"SOLVER.BURN_IN": SHARED_STEPS, "MODEL.TEACHER.STOP_ON_COLLAPSE": False}
 _SAFEGUARDS = ("without the ceiling", "without doubtful boxes", "without averaging")
 
 LONG_PLUS = _plus("long_plus", "plus", {"TEST.EVAL_PERIOD": 100}, steps=2100, burn_in="long_restyled")

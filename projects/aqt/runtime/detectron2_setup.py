@@ -14,7 +14,7 @@ from aqt.runtime.errors import InputError
 
 HOW_TO_INSTALL = "aqt needs Detectron2, which is not on PyPI. Install it with: aqt install-detectron2"
 
-_CHANNEL, _PLATFORM = "conda-forge", "linux-64"
+_CHANNEL = "conda-forge"
 _PACKAGE = "detectron2 ==0.6 cpu_py312hb2e3543_17"
 _SHA256 = "dd36f23f76022c9167b60bd8660d040a84f27f6782fdfb24359fad468b661583"
 _DIST_INFO = "detectron2-0.6.dist-info"
@@ -45,7 +45,7 @@ async def _download(folder: Path) -> None:
     from rattler.package_streaming import download_and_extract
 
     try:
-        results = await Gateway().query([_CHANNEL], [_PLATFORM], [_PACKAGE], recursive=False)
+        results = await Gateway().query([_CHANNEL], ["linux-64"], [_PACKAGE], recursive=False)
         (record,) = (record for records in results for record in records)
         sha256, _md5 = await download_and_extract(Client.default_client(), record.url, folder)
     except Exception as error:  # rattler's errors have no base class of their own.

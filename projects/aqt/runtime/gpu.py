@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -85,7 +86,7 @@ def cudnn_settings(precision: torch.dtype) -> Iterator[None]:
     cuDNN's attention, the first choice on Hopper, builds a plan for each new shape, and images come in many.
     In float32, convolutions would round their inputs to TF32's 10 bits, and give other boxes than a CPU.
     """
-    cudnn = torch.backends.cudnn
+    cudnn: Any = torch.backends.cudnn
     had_attention = torch.backends.cuda.cudnn_sdp_enabled()
     had_precisions = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
     torch.backends.cuda.enable_cudnn_sdp(False)
@@ -100,6 +101,6 @@ def cudnn_settings(precision: torch.dtype) -> Iterator[None]:
 
 
 def _set_cudnn_precisions(convolutions: str, recurrent: str) -> None:
-    cudnn = torch.backends.cudnn
+    cudnn: Any = torch.backends.cudnn
     cudnn.allow_tf32 = convolutions == "tf32"  # The older flag, which raises when read unless all three agree.
     cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = convolutions, recurrent
