@@ -16,6 +16,7 @@ from onnx import numpy_helper
 import aqt
 from aqt.cli import main
 from aqt.config import to_lazy
+from aqt.config.description import describe_model
 from aqt.config.lazy import build
 from aqt.data.images.bit_depth import PIXEL_RULE
 from aqt.data.transforms.augmentation import Mapper, ResizeByEdges, ResizeExactly, ResizeToFit, resize
