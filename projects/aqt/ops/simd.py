@@ -17,6 +17,8 @@ _INT32 = ir.IntType(32)
 
 
 class Vector(types.Type):
+    """Numba's type for `lanes` numbers of one `dtype`, held in registers."""
+
     def __init__(self, dtype: types.Type, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype}, {lanes})")
@@ -85,6 +87,7 @@ _define_operator(operator.mul, "mul")
 
 @_instruction(lambda address, scalar_class: types.CPointer(scalar_class.dtype))
 def pointer(builder: Any, result: Any, address: Any, scalar_class: Any) -> Any:
+    """`pointer(address, np.float32)`: a typed pointer from an integer address."""
     return builder.inttoptr(address, result)
 
 
@@ -98,21 +101,25 @@ def stack_array(builder: Any, result: Any, scalar_class: Any, count: Any) -> Any
 
 @_instruction(lambda base, offset: base)
 def advance(builder: Any, result: Any, base: Any, offset: Any) -> Any:
+    """`advance(base, offset)`: the pointer that lies `offset` elements further on."""
     return builder.gep(base, [offset])
 
 
 @_instruction(lambda base, offset: base.dtype)
 def fetch_and_increment(builder: Any, result: Any, base: Any, offset: Any) -> Any:
+    """Atomically add 1 to `base[offset]`, and return its earlier value."""
     return builder.atomic_rmw("add", builder.gep(base, [offset]), result(1), "monotonic")
 
 
 @_instruction(lambda base, offset, lanes: Vector(base.dtype, lanes.literal_value))
 def load(builder: Any, result: Any, base: Any, offset: Any, lanes: Any) -> Any:
+    """`load(base, offset, lanes)`: a vector of the `lanes` elements from `base[offset]` on."""
     return builder.load(builder.bitcast(builder.gep(base, [offset]), result.as_pointer()), align=1)
 
 
 @_instruction(lambda base, offset, vector: types.void)
 def store(builder: Any, result: Any, base: Any, offset: Any, vector: Any) -> None:
+    """`store(base, offset, vector)`: write the vector's lanes from `base[offset]` on."""
     builder.store(vector, builder.bitcast(builder.gep(base, [offset]), vector.type.as_pointer()), align=1)
 
 
@@ -129,16 +136,19 @@ def prefetch(builder: Any, result: Any, base: Any, offset: Any, count: Any) -> N
 
 @_instruction(lambda scalar_class, lanes: Vector(scalar_class.dtype, lanes.literal_value))
 def zeros(builder: Any, result: Any, scalar_class: Any, lanes: Any) -> Any:
+    """`zeros(np.float32, lanes)`: a vector of zeros."""
     return result(None)
 
 
 @_instruction(lambda vector: Vector(types.int32, vector.lanes))
 def to_int(builder: Any, result: Any, vector: Any) -> Any:
+    """Each lane as int32, rounded towards zero."""
     return builder.fptosi(vector, result)
 
 
 @_instruction(lambda vector: vector)
 def floor(builder: Any, result: Any, vector: Any) -> Any:
+    """Each lane rounded down."""
     name = f"llvm.floor.v{result.count}{result.element.intrinsic_name}"
     function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [result]), name)
     return builder.call(function, [vector])
@@ -146,14 +156,14 @@ def floor(builder: Any, result: Any, vector: Any) -> Any:
 
 @_instruction(lambda vector, low, high: vector)
 def clamp(builder: Any, result: Any, vector: Any, low: Any, high: Any) -> Any:
-    """NaN becomes `low`."""
+    """Limit each lane to the range from `low` to `high`. NaN becomes `low`."""
     vector = builder.select(builder.fcmp_ordered(">", vector, low), vector, low)
     return builder.select(builder.fcmp_ordered("<", vector, high), vector, high)
 
 
 @_instruction(lambda left, right: left)
 def equal(builder: Any, result: Any, left: Any, right: Any) -> Any:
-    """1.0 or 0.0 in each lane."""
+    """1.0 in each lane where the vectors are equal, and 0.0 in the others."""
     return builder.select(builder.fcmp_ordered("==", left, right), result([1.0] * result.count), result(None))
 
 
@@ -166,6 +176,7 @@ def deinterleave(builder: Any, result: Any, vector: Any) -> Any:
 
 @_instruction(lambda even, odd: Vector(even.dtype, 2 * even.lanes))
 def interleave(builder: Any, result: Any, even: Any, odd: Any) -> Any:
+    """One vector that takes its lanes from `even` and `odd` in turn."""
     return _shuffle(builder, even, odd, (i // 2 + i % 2 * even.type.count for i in range(result.count)))
 
 

@@ -20,6 +20,7 @@ class TritonFailedError(RuntimeError):
 
 
 def forward(*arguments: Any) -> Tensor:
+    """The Triton backend's `forward`, or a `TritonFailedError`."""
     with _noting_failure():
         from aqt.ops.attention import triton_backend
 
@@ -27,6 +28,7 @@ def forward(*arguments: Any) -> Tensor:
 
 
 def backward(*arguments: Any) -> tuple[Tensor, ...]:
+    """The Triton backend's `backward`, or a `TritonFailedError`."""
     with _noting_failure():
         from aqt.ops.attention import triton_backend
 

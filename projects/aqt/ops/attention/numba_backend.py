@@ -15,6 +15,7 @@ PACKING_THRESHOLD = 1
 
 
 def forward(value: Tensor, level_sizes: tuple[int, ...], locations: Tensor, weights: Tensor) -> Tensor:
+    """The attention's output. `deformable_attention` states the shapes."""
     output = weights.new_empty(*weights.shape[:2], value.shape[2] * value.shape[3])
     _launch(level_sizes, value=value.to(weights.dtype), locations=locations, weights=weights, output=output)
     return output.to(value.dtype)
@@ -23,6 +24,7 @@ def forward(value: Tensor, level_sizes: tuple[int, ...], locations: Tensor, weig
 def backward(
     grad_output: Tensor, value: Tensor, level_sizes: tuple[int, ...], locations: Tensor, weights: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of `value`, `locations` and `weights`."""
     grad_value = weights.new_empty(value.shape) if _packs(value, weights) else weights.new_zeros(value.shape)
     grad_locations, grad_weights = torch.empty_like(locations), torch.empty_like(weights)
     _launch(

@@ -10,7 +10,7 @@ from torch import Tensor
 def reference_attention(
     value: Tensor, level_shapes: Sequence[tuple[int, int]], locations: Tensor, weights: Tensor
 ) -> Tensor:
-    """Shapes as in `deformable_attention`. Computes in the dtype of `locations`."""
+    """`deformable_attention` by `grid_sample`, with the same shapes. It computes in the dtype of `locations`."""
     batch, _, heads, _ = value.shape
     # grid_sample has no defined result at non-finite locations. -1 and 2 are outside every map.
     locations = torch.where((locations > -1) & (locations < 2), locations, -1.0)

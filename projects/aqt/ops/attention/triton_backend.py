@@ -11,6 +11,7 @@ TILE_BYTES = 4 * 32 * 16
 
 
 def forward(value: Tensor, level_sizes: tuple[int, ...], locations: Tensor, weights: Tensor) -> Tensor:
+    """The attention's output. `deformable_attention` states the shapes."""
     output = value.new_empty(*weights.shape[:2], value.shape[2] * value.shape[3])
     _launch(forward_kernel, level_sizes, value, locations, weights, output)
     return output
@@ -19,6 +20,7 @@ def forward(value: Tensor, level_sizes: tuple[int, ...], locations: Tensor, weig
 def backward(
     grad_output: Tensor, value: Tensor, level_sizes: tuple[int, ...], locations: Tensor, weights: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of `value`, `locations` and `weights`."""
     grad_value = weights.new_zeros(value.shape)  # Half precision would lose small terms of the sum.
     grad_locations, grad_weights = torch.empty_like(locations), torch.empty_like(weights)
     gradients = grad_output, grad_value, grad_locations, grad_weights
