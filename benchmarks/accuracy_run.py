@@ -11,7 +11,7 @@ from filelock import FileLock
 import aqt
 from aqt.engine import run_training
 from aqt.engine.saving import FINAL, holds_checkpoints
-from aqt.runtime.atomic import replacing
+from aqt.runtime.atomic import open_atomically
 from benchmarks.accuracy_rows import START, Row
 
 START_SEED = 42
@@ -90,5 +90,5 @@ class Run:
         start = replace(self, row=row, seed=START_SEED if row == START else self.seed)
         start.train()
         name = f"model_{row.settings['SOLVER.MAX_ITER'] - 1:07d}.pth"
-        with (start.folder / FINAL).open("rb") as saved, replacing(self.folder / name) as copy:
+        with (start.folder / FINAL).open("rb") as saved, open_atomically(self.folder / name) as copy:
             shutil.copyfileobj(saved, copy)

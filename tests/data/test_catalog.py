@@ -2,7 +2,7 @@ import pytest
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from aqt.data.catalog import class_names_of, list_images, load_labelled, register_benchmarks
+from aqt.data.catalog import dataset_class_names, list_images, load_labelled, register_benchmarks
 from aqt.runtime.errors import InputError
 
 
@@ -26,7 +26,7 @@ def test_a_registered_dataset(record, boxes_of):
     dataset = load_labelled("mine")
     assert boxes_of(dataset) == [[("Car", 10, 5, 30, 15), ("dog", 10, 5, 30, 15)]]
     assert [dataset.records[0][key] for key in ("image_id", "width", "height")] == ["a", 100, 50]
-    assert class_names_of("mine") == ["Car", "dog"] and list_images("mine") == [record["file_name"]]
+    assert dataset_class_names("mine") == ["Car", "dog"] and list_images("mine") == [record["file_name"]]
 
 
 @pytest.mark.parametrize("category_id", [-1, 2])
@@ -65,5 +65,5 @@ def test_registration_is_idempotent_and_needs_no_files():
     register_benchmarks()
     street = ["person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle"]
     for name in ("cityscapes_train", "foggy_cityscapes_val", "bdd100k_daytime_val"):
-        assert class_names_of(name) == MetadataCatalog.get(name).thing_classes == street
-    assert class_names_of("sim10k_train") == class_names_of("cityscapes_car_val") == ["car"]
+        assert dataset_class_names(name) == MetadataCatalog.get(name).thing_classes == street
+    assert dataset_class_names("sim10k_train") == dataset_class_names("cityscapes_car_val") == ["car"]

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from aqt.data.catalog import class_names_of, load_labelled
+from aqt.data.catalog import dataset_class_names, load_labelled
 from aqt.data.formats.coco_writer import write_coco
 from aqt.runtime.errors import InputError
 
@@ -112,6 +112,6 @@ def test_real_exports(shared_data):
     assert roboflow.class_names == ["corner", "front", "rear", "side"]
     assert roboflow.box_counts() == [0, 0, 3, 3]
     cvat = str(shared_data / "formats/coco_cvat/instances_default.json")
-    assert len(class_names_of(cvat)) == 20
+    assert len(dataset_class_names(cvat)) == 20
     with pytest.raises(InputError, match="give the folder of the images"):
         load_labelled(cvat)

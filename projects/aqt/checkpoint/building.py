@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from detectron2.structures import Instances
 
-from aqt.checkpoint.structure import reporting_damage
+from aqt.checkpoint.structure import explain_damaged_checkpoint
 from aqt.checkpoint.weights import apply_checkpoint
 from aqt.config.description import rebuild
 from aqt.data.transforms.augmentation import Mapper
@@ -25,7 +25,7 @@ def build_detector(
     Both are tried on a small image, so that a wrong setting in the file `origin` ends here, in an `InputError`.
     The caller's random generators stay as they are.
     """
-    with reporting_damage(origin):
+    with explain_damaged_checkpoint(origin):
         architecture = checkpoint["architecture"]
         kept = {name: adapter for name, adapter in architecture["adapters"].items() if name in adapters}
         with torch.random.fork_rng(devices=[]):

@@ -14,7 +14,7 @@ from aqt.checkpoint import layouts
 from aqt.checkpoint.from_transformers import imported
 from aqt.checkpoint.location import locate
 from aqt.checkpoint.structure import check_structure
-from aqt.runtime.atomic import replacing
+from aqt.runtime.atomic import open_atomically
 from aqt.runtime.errors import InputError
 
 FORMAT_VERSION = 1
@@ -73,7 +73,7 @@ def _is_state_dict(tensors: Any) -> bool:
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
     """Save `content` with its tensors on the CPU, so that it opens without a GPU. The file is whole or absent."""
     content = tree_map_only(torch.Tensor, torch.Tensor.cpu, content)
-    with replacing(path) as file:
+    with open_atomically(path) as file:
         try:
             torch.save({"aqt_format": FORMAT_VERSION, **content}, file)
         except RuntimeError as error:  # PyTorch's writer fails again as it closes, which hides a full disk.

@@ -54,7 +54,7 @@ _NUMBER_TYPES = (
 
 def check_structure(checkpoint: dict[str, Any], origin: str) -> None:
     """Raise an `InputError` that names the first entry that is missing, of a wrong type, or not finite."""
-    with reporting_damage(origin):
+    with explain_damaged_checkpoint(origin):
         for name, tensor in checkpoint["model"].items():
             _check_tensor(tensor, f"the weight {name}")
         _check_form(checkpoint, _CHECKPOINT, "")
@@ -66,7 +66,7 @@ def check_structure(checkpoint: dict[str, Any], origin: str) -> None:
 
 
 @contextmanager
-def reporting_damage(origin: str) -> Iterator[None]:
+def explain_damaged_checkpoint(origin: str) -> Iterator[None]:
     """Turn the errors that a checkpoint's wrong values cause, as they are put to use, into one `InputError`."""
     try:
         yield

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from aqt.checkpoint import layouts
 from aqt.checkpoint.format import read_checkpoint
-from aqt.checkpoint.structure import reporting_damage
-from aqt.config.description import settings_of
+from aqt.checkpoint.structure import explain_damaged_checkpoint
+from aqt.config.description import architecture_settings
 from aqt.data.labelled import class_key
 from aqt.detectors.registry import DETECTORS, registered_name
 from aqt.runtime.errors import InputError
@@ -41,7 +41,7 @@ def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_
     given = checkpoint["model"]
     module = model
     if layouts.is_release(given):
-        with reporting_damage(origin):
+        with explain_damaged_checkpoint(origin):
             given = _without_unused_logit(layouts.from_release(given), model.detector.num_classes)
     elif not holds_detector(checkpoint):
         if not hasattr(model.detector, "backbone"):
@@ -79,7 +79,7 @@ def model_settings(checkpoint: dict[str, Any], origin: str) -> dict[str, Any]:
     """The YAML keys of the model that fits a checkpoint: a detector that describes itself, or an ImageNet ResNet."""
     try:
         if "architecture" in checkpoint:
-            return settings_of(checkpoint["architecture"])
+            return architecture_settings(checkpoint["architecture"])
         if layouts.is_resnet(checkpoint["model"]):
             return layouts.resnet_settings(layouts.from_resnet(checkpoint["model"]))
     except (LookupError, TypeError, ValueError, AttributeError):  # another model, or a damaged description

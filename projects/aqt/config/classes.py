@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from omegaconf import DictConfig
 
 from aqt.config.keys import literal
-from aqt.data.catalog import class_names_of
+from aqt.data.catalog import dataset_class_names
 from aqt.data.labelled import class_key
 from aqt.data.loaders import with_image_folders
 from aqt.runtime.errors import InputError
@@ -17,7 +17,7 @@ def source_class_names(tree: DictConfig) -> list[str]:
         return list(tree.model.class_names)
     records = tree.dataloader.train.records
     datasets = with_image_folders(records.datasets, records.images)
-    return pool_class_names(class_names_of(dataset, images, split="train") for dataset, images in datasets)
+    return pool_class_names(dataset_class_names(dataset, images, split="train") for dataset, images in datasets)
 
 
 def pool_class_names(name_lists: Iterable[list[str]]) -> list[str]:

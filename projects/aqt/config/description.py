@@ -58,7 +58,7 @@ def _plain(node: Any) -> Any:
     return {"_target_": _plain(type(node))}
 
 
-def settings_of(architecture: dict[str, Any]) -> dict[str, Any]:
+def architecture_settings(architecture: dict[str, Any]) -> dict[str, Any]:
     """The YAML keys of a described detector and its loss. Raises KeyError if a YAML recipe cannot build them."""
     name = architecture["detector"]["_target_"]
     loss, loss_name = DETECTORS[name].loss, (architecture["loss"] or {}).get("_target_")

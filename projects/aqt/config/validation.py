@@ -17,7 +17,7 @@ from aqt.runtime.errors import InputError
 from aqt.runtime.settings import Range, Setting, settings_taken_by
 
 
-def settings_of_tree(tree: DictConfig) -> list[Setting]:
+def lazy_settings(tree: DictConfig) -> list[Setting]:
     """The declared settings that a LazyConfig tree has a key for, as its detector declares them."""
     detector = registered_name(tree.model.detector.get("_target_"))
     return [setting for setting in declared_settings(detector).values() if setting.lazy_key]
@@ -25,7 +25,7 @@ def settings_of_tree(tree: DictConfig) -> list[Setting]:
 
 def check_ranges(tree: DictConfig) -> None:
     """Refuse a number outside the range that its setting declares."""
-    for setting in settings_of_tree(tree):
+    for setting in lazy_settings(tree):
         if isinstance(setting.allowed, Range):
             value = OmegaConf.select(tree, setting.lazy_key, default=setting.allowed.least)
             _check_range(value, setting.allowed, f"{setting.key} ({setting.lazy_key} in a LazyConfig)")

@@ -16,7 +16,7 @@ from aqt.data.labelled import LabelledSet
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import reading, shortened, user_path
 
-__all__ = ["LabelledSet", "class_names_of", "image_summary", "list_images", "load_labelled", "register_benchmarks"]
+__all__ = ["LabelledSet", "dataset_class_names", "image_summary", "list_images", "load_labelled", "register_benchmarks"]
 
 
 def register_benchmarks() -> None:
@@ -39,7 +39,7 @@ def load_labelled(dataset: str, images: str = "", split: str = "") -> LabelledSe
     return benchmark.load() if benchmark else check_labels(dataset, _read(dataset, images, split))
 
 
-def class_names_of(dataset: str, images: str = "", split: str = "") -> list[str]:
+def dataset_class_names(dataset: str, images: str = "", split: str = "") -> list[str]:
     """The classes that `load_labelled` gives, without opening an image, or any file for a benchmark."""
     if benchmark := _benchmark(dataset, images):
         return list(benchmark.class_names)

@@ -9,7 +9,7 @@ from aqt.config.method_parts import MethodParts
 from aqt.data.loaders import TrainingLoader
 from aqt.data.streams import Stream
 from aqt.engine.building import build_model
-from aqt.engine.scoring import Scoring
+from aqt.engine.scoring import Scorer
 from aqt.engine.trainer import Trainer
 from aqt.meta_arch import AdaptiveDetector
 from aqt.methods import AQT, Method, Plus, SourceOnly
@@ -17,14 +17,14 @@ from aqt.runtime.errors import InputError
 from aqt.solver import to_step
 
 
-def build_trainer(tree: DictConfig) -> tuple[Trainer, Scoring]:
+def build_trainer(tree: DictConfig) -> tuple[Trainer, Scorer]:
     """A trainer with a newly drawn model and no hooks, and what scores that model. It reads and checks the labels."""
     settings = tree.train
     torch.manual_seed(settings.seed)
     set_classes(tree, source_class_names(tree))
     source_loader = build(tree.dataloader.train)
     model = build_model(tree)
-    scoring = Scoring(tree, model)
+    scoring = Scorer(tree, model)
     parts = MethodParts.from_config(tree.model, settings)
     method = _build_method(parts, model, settings)
     streams = [Stream.source(source_loader)]

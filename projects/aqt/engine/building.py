@@ -16,7 +16,7 @@ from aqt.config import to_lazy
 from aqt.config.classes import set_classes, source_class_names
 from aqt.config.keys import flatten, literal
 from aqt.config.lazy import build
-from aqt.config.validation import check_ranges, check_yaml, settings_of_tree
+from aqt.config.validation import check_ranges, check_yaml, lazy_settings
 from aqt.meta_arch import AdaptiveDetector
 from aqt.runtime.errors import InputError
 from aqt.runtime.hardware import checked_device, keep_freed_memory
@@ -59,7 +59,7 @@ def load_into(model: AdaptiveDetector, checkpoint: dict[str, Any], origin: str, 
     """`apply_checkpoint`, which also refuses settings under which weights of the same shapes compute something else."""
     saved = flatten({"model": checkpoint.get("architecture", {})})
     apply_checkpoint(model, checkpoint, origin, list(tree.train.init_classes))
-    for setting in settings_of_tree(tree):
+    for setting in lazy_settings(tree):
         if setting.must_match_weights and setting.lazy_key in saved:
             theirs = saved[setting.lazy_key]
             ours = OmegaConf.select(tree, setting.lazy_key, default=theirs)

@@ -11,7 +11,7 @@ from detectron2.utils import comm
 
 from aqt.engine.saving import holds_checkpoints
 from aqt.evaluation.report import CURVES_FILE
-from aqt.runtime.atomic import replacing
+from aqt.runtime.atomic import open_atomically
 from aqt.runtime.destinations import check_empty, check_not_a_link, numbered_path, unused_path, writing_into
 from aqt.runtime.errors import InputError
 
@@ -57,7 +57,7 @@ def lock_output(folder: Path) -> Iterator[None]:
         yield
 
 
-def forget_unsaved_steps(folder: Path, first_step: int) -> None:
+def discard_unsaved_steps(folder: Path, first_step: int) -> None:
     """Remove what a killed run left: half-written files, and the metrics of steps that will be done again."""
     metrics = folder / "metrics.json"
     for partial in folder.glob(".*.partial"):
@@ -70,11 +70,11 @@ def forget_unsaved_steps(folder: Path, first_step: int) -> None:
             step = re.search(rb'"iteration": (\d+)', line)
             if line.endswith(b"\n") and not (step and int(step[1]) >= first_step):
                 kept.append(line)
-        with replacing(metrics) as file:
+        with open_atomically(metrics) as file:
             file.writelines(kept)
 
 
-def set_scores_aside(folder: Path) -> None:
+def back_up_scores(folder: Path) -> None:
     """Rename the scores that `folder` holds, so that new ones replace none."""
     for place in (folder, *folder.glob(_TEST_FOLDERS)):
         for scores in (place / "results.json", place / CURVES_FILE):

@@ -9,7 +9,7 @@ from detectron2.structures import Boxes, Instances
 from omegaconf import DictConfig
 
 from aqt.checkpoint import read_checkpoint
-from aqt.checkpoint.structure import reporting_damage
+from aqt.checkpoint.structure import explain_damaged_checkpoint
 from aqt.data.streams import Sample
 from aqt.engine.assembly import build_trainer
 from aqt.engine.building import as_tree, load_into
@@ -34,7 +34,7 @@ def batch_figures(cfg: CfgNode | DictConfig, weights: str | Path, count: int) ->
     elif isinstance(trainer.method, Plus) and trainer.method.self_training:
         trainer.method.self_training.labeller = _no_detections  # An untrained teacher would label noise.
     if state and checkpoint["class_names"] == trainer.model.class_names:  # The thresholds go by class number.
-        with reporting_damage(str(weights)):
+        with explain_damaged_checkpoint(str(weights)):
             trainer.method.load_state_dict(state.get("teaching", {}))
 
     first = trainer.method.burn_in

@@ -12,19 +12,19 @@ from detectron2.utils import comm
 from omegaconf import DictConfig
 
 from aqt.checkpoint import read_checkpoint
-from aqt.checkpoint.structure import reporting_damage
+from aqt.checkpoint.structure import explain_damaged_checkpoint
 from aqt.config.description import describe_model
 from aqt.config.keys import literal
 from aqt.data.loaders import TrainingLoader
 from aqt.engine.assembly import build_trainer
 from aqt.engine.building import as_tree, load_into, load_trained_model
 from aqt.engine.data_checks import check_has_boxes, check_held_out
-from aqt.engine.output import check_no_links, forget_unsaved_steps, lock_output, set_scores_aside
+from aqt.engine.output import back_up_scores, check_no_links, discard_unsaved_steps, lock_output
 from aqt.engine.pictures import PeriodicPictures
 from aqt.engine.saved_config import check_training_unchanged, save_config
-from aqt.engine.saving import Saving, holds_checkpoints, newest_checkpoint
+from aqt.engine.saving import CheckpointHook, holds_checkpoints, newest_checkpoint
 from aqt.engine.schedule import Starts, check_methods_start, phase_starts
-from aqt.engine.scoring import Evaluation, Results, Scoring
+from aqt.engine.scoring import EvaluationHook, Results, Scorer
 from aqt.engine.trainer import Trainer
 from aqt.runtime.destinations import numbered_path
 from aqt.runtime.errors import InputError
@@ -63,9 +63,9 @@ def run_training(
             trainer.register_hooks(_hooks(tree, trainer, scoring, starts))
             comm.synchronize()  # The other processes read the config that the first is about to replace.
             if comm.is_main_process():
-                forget_unsaved_steps(folder, trainer.start_iter)
+                discard_unsaved_steps(folder, trainer.start_iter)
                 if scoring.loaders or not is_finished:  # New scores will come, or the model will change.
-                    set_scores_aside(folder)
+                    back_up_scores(folder)
                 save_config(cfg, folder)
                 on_start()
                 writers = default_writers(str(folder), settings.max_iter)
@@ -80,7 +80,7 @@ def run_training(
             return scoring.latest
 
 
-def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scoring, Starts]:
+def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scorer, Starts]:
     """With its data checked, and its first weights or the output folder's newest checkpoint loaded."""
     settings, folder = tree.train, Path(tree.train.output_dir)
     path, checkpoint = newest_checkpoint(folder) or (None, None)
@@ -104,7 +104,7 @@ def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scoring, Starts]:
     return trainer, scoring, starts
 
 
-def _check_data(trainer: Trainer, scoring: Scoring) -> None:
+def _check_data(trainer: Trainer, scoring: Scorer) -> None:
     validation = []
     for loader in scoring.loaders.values():
         loader.check_images()
@@ -120,15 +120,15 @@ def _check_data(trainer: Trainer, scoring: Scoring) -> None:
         check_held_out(validation, training, advice)
 
 
-def _hooks(tree: DictConfig, trainer: Trainer, scoring: Scoring, starts: Starts) -> list[HookBase]:
+def _hooks(tree: DictConfig, trainer: Trainer, scoring: Scorer, starts: Starts) -> list[HookBase]:
     settings = tree.train
-    evaluation = Evaluation(settings.eval_period, lambda: scoring(trainer.method.delivered_model))
+    evaluation = EvaluationHook(settings.eval_period, lambda: scoring(trainer.method.delivered_model))
     if not comm.is_main_process():
         return [evaluation]
     description = describe_model(tree) | {"started_from": _start(tree), "starts": starts}
     folder, period, keep = Path(settings.output_dir), settings.checkpoint_period, settings.checkpoints_to_keep
     pictures = PeriodicPictures(settings.vis_period, tree.dataloader.test.mapper)
-    return [hooks.IterationTimer(), Saving(folder, description, period=period, keep=keep), evaluation, pictures]
+    return [hooks.IterationTimer(), CheckpointHook(folder, description, period=period, keep=keep), evaluation, pictures]
 
 
 def _start(tree: DictConfig) -> str:
@@ -151,9 +151,9 @@ def run_evaluation(cfg: CfgNode | DictConfig, *, resume: bool = False, console: 
     with logging_to(output, console):
         model = load_trained_model(tree, last or tree.train.init_checkpoint)
         logger.info("Writing scores to %s", output)
-        scoring = Scoring(tree, model)
+        scoring = Scorer(tree, model)
         if comm.is_main_process():
-            set_scores_aside(output)
+            back_up_scores(output)
         return scoring()
 
 
@@ -167,7 +167,7 @@ def restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, tree: Dic
     if checkpoint.get("class_names") != trainer.model.class_names:
         raise InputError(f"{origin} is no run on the classes {', '.join(trainer.model.class_names)}, in that order.")
     load_into(trainer.model, checkpoint, origin, tree)
-    with reporting_damage(origin):
+    with explain_damaged_checkpoint(origin):
         trainer.load_state_dict(checkpoint["trainer"])
     trainer.start_iter = trainer.iter + 1
     trainer.method.resume_at(trainer.start_iter, checkpoint.get("stopped", ""))

@@ -59,7 +59,7 @@ def newest_checkpoint(folder: Path) -> tuple[Path, dict[str, Any]] | None:
     return newest
 
 
-class Saving(HookBase):
+class CheckpointHook(HookBase):
     """Saves every `period` steps, and whenever training ends in good order."""
 
     def __init__(self, folder: Path, description: dict[str, Any], *, period: int, keep: int) -> None:

@@ -10,12 +10,12 @@ from omegaconf import DictConfig
 from aqt.config.lazy import build
 from aqt.evaluation import AP50Evaluator
 from aqt.meta_arch import AdaptiveDetector
-from aqt.runtime.hardware import autocast, choose_precision, naming_what_saves_memory
+from aqt.runtime.hardware import autocast, choose_precision, explain_out_of_memory
 
 Results = dict[str, Any]
 
 
-class Scoring:
+class Scorer:
     """Checks the test sets at once, and scores the model on each whenever it is called.
 
     With several sets, results and results.json are nested under `test<index>_<name>`.
@@ -37,7 +37,7 @@ class Scoring:
 
     def __call__(self, model: AdaptiveDetector | None = None) -> Results:
         """`model` is another with the same classes, such as the teacher."""
-        with autocast(self.model.device, self.precision), naming_what_saves_memory("Lower INPUT.MAX_SIZE_TEST."):
+        with autocast(self.model.device, self.precision), explain_out_of_memory("Lower INPUT.MAX_SIZE_TEST."):
             results = {
                 name: inference_on_dataset(model or self.model, loader, self.evaluators[name])
                 for name, loader in self.loaders.items()
@@ -46,7 +46,7 @@ class Scoring:
         return self.latest
 
 
-class Evaluation(hooks.EvalHook):
+class EvaluationHook(hooks.EvalHook):
     """Also scores a run that stopped on a collapse, but none that is interrupted or has failed."""
 
     def after_step(self) -> None:

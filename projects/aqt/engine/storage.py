@@ -7,7 +7,7 @@ from detectron2.utils.events import EventStorage
 from fvcore.common.history_buffer import HistoryBuffer
 
 
-class RecentEvents(EventStorage):
+class BoundedEventStorage(EventStorage):
     """The base class keeps a million values of each scalar: gigabytes in a long run. Its writers read 1,000."""
 
     def __init__(self, start_iter: int) -> None:

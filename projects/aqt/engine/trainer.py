@@ -21,12 +21,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from aqt.data.streams import Sample, Stream
 from aqt.detectors.backbones.batch_norm import running_statistics
-from aqt.engine.storage import RecentEvents
+from aqt.engine.storage import BoundedEventStorage
 from aqt.meta_arch import StepTotals
 from aqt.methods import Method
 from aqt.runtime.errors import InputError
 from aqt.runtime.gpu import cudnn_settings
-from aqt.runtime.hardware import autocast, naming_what_saves_memory
+from aqt.runtime.hardware import autocast, explain_out_of_memory
 from aqt.runtime.signals import Interrupted, noting_stop_signals
 
 logger = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ class Trainer(TrainerBase):
         """Detectron2's loop, which also ends after the step in which a signal came or the method stopped."""
         logger.info("Starting training from iteration %d", start_iter)
         self.iter, self.start_iter, self.max_iter = start_iter, start_iter, max_iter
-        with RecentEvents(start_iter) as self.storage:
+        with BoundedEventStorage(start_iter) as self.storage:
             try:
                 self._run_steps()
             finally:
@@ -104,7 +104,7 @@ class Trainer(TrainerBase):
                     break
                 self.iter = step
                 self.before_step()
-                with naming_what_saves_memory():
+                with explain_out_of_memory():
                     self.run_step()
                 self.after_step()
                 if self.interrupted:

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from aqt.inference.predictor import Predictor
-from aqt.runtime.atomic import replacing
+from aqt.runtime.atomic import open_atomically
 from aqt.runtime.destinations import check_absent
 from aqt.runtime.errors import InputError
 
@@ -21,7 +21,7 @@ def export_onnx(weights: str | os.PathLike, output: Path) -> None:
 
     check_absent(output)
     predictor = Predictor(weights, device="cpu", precision="float32")
-    with replacing(output) as file:  # Opened first, so that a folder that cannot be written shows at once.
+    with open_atomically(output) as file:  # Opened first, so that a folder that cannot be written shows at once.
         graph = detector_graph(predictor).SerializeToString()
         check_graph(graph, predictor)
         file.write(graph)

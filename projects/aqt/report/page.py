@@ -15,7 +15,7 @@ from aqt.report.runs import Run, read_runs
 from aqt.report.sections import Section
 from aqt.report.signals import discriminators, label_free_signals
 from aqt.report.verdict import verdict
-from aqt.runtime.atomic import replacing
+from aqt.runtime.atomic import open_atomically
 from aqt.runtime.destinations import check_absent, unused_path
 from aqt.runtime.text_files import reading
 
@@ -28,7 +28,7 @@ def write_report(runs: Sequence[Path], output: Path, device: str = "") -> Path:
     """
     read = read_runs(runs)
     path = _unused_file(Path(output))
-    with replacing(path) as file:  # first, so that a folder that cannot be written shows at once
+    with open_atomically(path) as file:  # first, so that a folder that cannot be written shows at once
         # A file's name may hold bytes that are not UTF-8.
         file.write(render(_sections(read, device)).encode(errors="backslashreplace"))
     return path

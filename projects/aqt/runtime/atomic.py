@@ -10,7 +10,7 @@ from aqt.runtime.errors import InputError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def open_atomically(path: Path) -> Iterator[IO[bytes]]:
     """A new file that takes the place of `path` once it is whole and on the disk."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -30,5 +30,5 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def write_atomically(path: Path, text: str) -> None:
     """Write `text` to `path` as UTF-8. A link of that name is replaced, and the file that it points to is not."""
-    with replacing(path) as file:
+    with open_atomically(path) as file:
         file.write(text.encode(errors="backslashreplace"))  # A file's name may hold bytes that are not UTF-8.

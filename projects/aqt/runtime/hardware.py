@@ -50,7 +50,7 @@ def autocast(device: torch.device, precision: torch.dtype) -> Iterator[None]:
 
 
 @contextmanager
-def naming_what_saves_memory(
+def explain_out_of_memory(
     advice: str = "Lower SOLVER.IMS_PER_PASS, to 1 at least, which keeps the result; or INPUT.MAX_SIZE_TRAIN.",
 ) -> Iterator[None]:
     try:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from detectron2.utils import comm
 
-from aqt.runtime.atomic import replacing
+from aqt.runtime.atomic import open_atomically
 from aqt.runtime.destinations import writing_into
 
 
@@ -46,7 +46,7 @@ def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
 
 def _open_log(path: Path) -> logging.Handler:
     if path.is_file() and path.stat().st_nlink > 1:  # After `cp -al`, appending would change the original's log too.
-        with path.open("rb") as shared, replacing(path) as own:
+        with path.open("rb") as shared, open_atomically(path) as own:
             shutil.copyfileobj(shared, own)
     return _LogFile(path, encoding="utf-8")
 

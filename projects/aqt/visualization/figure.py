@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from aqt.runtime.atomic import replacing
+from aqt.runtime.atomic import open_atomically
 from aqt.visualization.fonts import legible
 
 _TITLE_HEIGHT, _FONT_SIZE, _GAP = 28, 16, 4
@@ -48,7 +48,7 @@ def save_figures(figures: Iterable[Figure], folder: Path) -> int:
     """Write each as `<number>_<name>.png`, and return how many there were."""
     number = 0
     for number, figure in enumerate(figures, 1):
-        with replacing(folder / f"{number:02}_{Path(figure.name).stem[:50]}.png") as file:
+        with open_atomically(folder / f"{number:02}_{Path(figure.name).stem[:50]}.png") as file:
             figure.to_image().save(file, "PNG")
     return number
 

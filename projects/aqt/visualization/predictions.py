@@ -13,7 +13,7 @@ from tqdm import tqdm
 from aqt.data.images.drawn_folders import PREDICTIONS
 from aqt.inference.predictor import Predictor, Sample
 from aqt.inference.sources import Frame, Images, Video
-from aqt.runtime.atomic import replacing
+from aqt.runtime.atomic import open_atomically
 from aqt.runtime.prefetch import map_ahead
 from aqt.visualization.detections import draw_boxes
 
@@ -47,7 +47,7 @@ def write_predictions(
             waiting.append(frame)
             yield frame.sample
 
-    with closing(source), closing(source.frames(predictor)) as frames, replacing(folder / PREDICTIONS) as file:
+    with closing(source), closing(source.frames(predictor)) as frames, open_atomically(folder / PREDICTIONS) as file:
         entries = _JsonList(file)
 
         def record(found: Instances) -> tuple[Frame, Instances]:

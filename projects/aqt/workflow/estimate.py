@@ -11,7 +11,7 @@ from detectron2.config import CfgNode
 from aqt.config.classes import set_classes
 from aqt.config.method_parts import MethodParts
 from aqt.engine.building import as_tree, build_model
-from aqt.runtime.hardware import autocast, choose_precision, naming_what_saves_memory
+from aqt.runtime.hardware import autocast, choose_precision, explain_out_of_memory
 from aqt.solver import to_step
 from aqt.workflow.survey import Survey
 
@@ -44,7 +44,7 @@ def _timed_estimate(configs: Sequence[CfgNode], survey: Survey, processes: int) 
     on_gpu, batch = model.device.type == "cuda", configs[0].SOLVER.IMS_PER_BATCH
     images, times = max(batch // processes, 1) if on_gpu else 1, []
     precision = choose_precision(tree.train.precision, model.device)
-    with torch.no_grad(), autocast(model.device, precision), naming_what_saves_memory("Lower INPUT.MAX_SIZE_TRAIN."):
+    with torch.no_grad(), autocast(model.device, precision), explain_out_of_memory("Lower INPUT.MAX_SIZE_TRAIN."):
         for _ in range(3):  # The first compiles kernels.
             start = time.perf_counter()
             model([{"image": image}] * images)[0]["instances"].to("cpu")

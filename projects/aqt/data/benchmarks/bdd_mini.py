@@ -18,7 +18,7 @@ from aqt.data.formats.coco_writer import write_coco
 from aqt.data.formats.labels import ImageLabels, Labels
 from aqt.data.images.reading import find_files, read_image
 from aqt.data.labelled import LabelledSet
-from aqt.runtime.atomic import replacing
+from aqt.runtime.atomic import open_atomically
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import reading
 
@@ -109,5 +109,5 @@ def _write_small_copy(file: Path, folder: Path) -> None:
 
 
 def _save(image: Image.Image, path: Path, quality: int) -> None:
-    with replacing(path) as file:
+    with open_atomically(path) as file:
         image.save(file, "JPEG", quality=quality)
