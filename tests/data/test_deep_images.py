@@ -68,6 +68,8 @@ def test_the_function_in_the_docs_gives_the_same_pixels():
     images = [with_faulty_pixels(values) for values, _ in SCENES.values()]
     for low, span in (2 ** random.uniform(0, 16, (200, 2))).astype(int):
         images.append(random.integers(low - 20, low + span, (300, 9)))
+        images.append(images[-1].copy())
+        images[-1][:3] = random.choice([0, 12000, 65535])
     for values in images:
         assert np.array_equal(documented["to_rgb"](values), as_rgb(to_8_bits(values)))
 
@@ -170,3 +172,20 @@ def test_12_bits_in_separate_planes_are_exact_or_refused(tmp_path):
     assert np.array_equal(read_image(write_tiff(path, values, photometric=2, planes=True)), COLOUR)
     with pytest.raises(InputError, match="separate planes"):
         read_image(write_tiff(path, values, photometric=2, planes=True, deflate=True))
+
+
+@pytest.mark.parametrize(
+    ("black", "span", "stray", "place"),
+    [
+        (7400, 600, 12000, np.s_[:8, :40]),  # a hot engine
+        (7400, 600, 0, np.s_[:1]),  # a row of telemetry
+        (29300, 1000, 0, np.s_[:3]),  # a black border
+        (0, 4095, 65535, np.s_[:8]),  # fill
+    ],
+)
+def test_a_small_region_far_outside_the_scene_does_not_flatten_it(black, span, stray, place):
+    clean = np.tile(np.linspace(black, black + span, 320), (256, 1)).astype(np.uint16)
+    spoiled = clean.copy()
+    spoiled[place] = stray
+    scene, expected = (to_8_bits(values)[8:].astype(int) for values in (spoiled, clean))
+    assert abs(scene - expected).max() <= 1 and np.ptp(scene) >= 254
