@@ -18,7 +18,7 @@ $(ENV)/.created: .python-version | $(UV)
 	touch $@
 
 $(ENV)/.installed: $(ENV)/.created pyproject.toml Makefile | $(UV)
-	$(UV) pip install --python $(ENV) --compile-bytecode --editable '.[export,video]' --group dev
+	$(UV) pip install --python $(ENV) --compile-bytecode --editable '.[export]' --group dev
 # An editable install alone loses to any folder called aqt in the working directory, such as a run's.
 	echo '$(CURDIR)/projects' > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/aqt_source.pth"
 	$(BIN)/aqt install-detectron2
