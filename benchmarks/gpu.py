@@ -70,7 +70,8 @@ def main() -> None:
     peer = ["--peer", arguments.peer] if arguments.peer else []
     outcomes.append(run_part("timings", ["-m", "benchmarks.gpu_timings", *peer], deadline - time.monotonic()))
     print("", *outcomes, sep="\n")
-    sys.exit(any(": failed" in outcome for outcome in outcomes))
+    # The timings are meant to use up the time, and print their rows as they go.
+    sys.exit(any(": passed" not in line and not line.startswith("timings: cut short") for line in outcomes))
 
 
 if __name__ == "__main__":
