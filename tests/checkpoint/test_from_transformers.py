@@ -1,10 +1,12 @@
 import json
 
+import huggingface_hub
 import pytest
 import torch
 import transformers
 from detectron2.modeling import build_model
 from detectron2.structures import ImageList
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 import aqt
 from aqt.detectors import Targets
@@ -62,10 +64,13 @@ def test_a_saved_model_gives_the_same_outputs(tmp_path, kind, backbone):
 
 
 def test_the_coco_detr_matches_transformers():
-    try:
-        predictor = aqt.Predictor("facebook/detr-resnet-50", device="cpu")
-    except aqt.InputError:
+    try:  # Only the hub's own client may cause a skip, so that a fault in aqt fails the test.
+        for name in ("model.safetensors", "config.json", "preprocessor_config.json"):
+            if not isinstance(huggingface_hub.try_to_load_from_cache("facebook/detr-resnet-50", name), str):
+                huggingface_hub.hf_hub_download("facebook/detr-resnet-50", name)
+    except (LocalEntryNotFoundError, HfHubHTTPError):
         pytest.skip("needs facebook/detr-resnet-50 from the Hugging Face hub")
+    predictor = aqt.Predictor("facebook/detr-resnet-50", device="cpu")
     resnet = transformers.TimmBackboneConfig(
         backbone="resnet50", use_pretrained_backbone=False, out_indices=[1, 2, 3, 4]
     )

@@ -10,8 +10,7 @@ import safetensors.torch
 import torch
 from torch.utils._pytree import tree_map_only
 
-from aqt.checkpoint import layouts
-from aqt.checkpoint.from_transformers import imported
+from aqt.checkpoint.from_transformers import convert_transformers_model, is_transformers_model
 from aqt.checkpoint.location import locate
 from aqt.checkpoint.structure import check_structure
 from aqt.runtime.atomic import open_atomically
@@ -40,8 +39,8 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
     if "aqt_format" not in checkpoint:  # Other programs mean other things by keys such as "trainer".
         checkpoint = {key: checkpoint[key] for key in ("model", "class_names") if checkpoint.get(key) is not None}
     check_structure(checkpoint, str(path))
-    if layouts.is_transformers(tensors):
-        return {"aqt_format": FORMAT_VERSION} | imported(tensors, os.fspath(weights))
+    if is_transformers_model(tensors, path, os.fspath(weights)):
+        return {"aqt_format": FORMAT_VERSION} | convert_transformers_model(tensors, os.fspath(weights))
     # DistributedDataParallel adds this prefix.
     return checkpoint | {"model": {key.removeprefix("module."): value for key, value in tensors.items()}}
 

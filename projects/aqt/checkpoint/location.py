@@ -7,12 +7,13 @@ from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import user_path
 
 _WEIGHTS_FILE = "model.safetensors"
+TRANSFORMERS_FILES = (_WEIGHTS_FILE, "pytorch_model.bin")  # the names under which transformers saves weights
 
 
 def locate(weights: str) -> Path:
-    """`weights` is a file, a folder that transformers saved, or a model on the hub."""
+    """The local weights file of a path, a folder that transformers saved, or a hub model, which it downloads."""
     path = user_path(weights)
-    for candidate in (path, path / _WEIGHTS_FILE, path / "pytorch_model.bin"):
+    for candidate in (path, *map(path.joinpath, TRANSFORMERS_FILES)):
         if candidate.is_file():
             return candidate
     if not _is_on_hub(weights):
@@ -29,7 +30,10 @@ def locate(weights: str) -> Path:
 
 
 def locate_beside(weights: str, name: str) -> Path | None:
-    """The file `name` of the same folder or hub model. None if it has none, and an error if that cannot be known."""
+    """The file `name` in the same folder or hub model as `weights`, or None if there is no such file.
+
+    Raises an `InputError` if the hub cannot be asked and its cache does not know.
+    """
     if _is_on_hub(weights):
         from aqt.checkpoint.hub import fetch
 

@@ -1,4 +1,4 @@
-"""Loading weights of any known layout into a model, all of them or none."""
+"""Loads weights of any known layout into a model. If one tensor does not fit, none is loaded."""
 
 import logging
 import os
@@ -13,6 +13,7 @@ from aqt.checkpoint.format import read_checkpoint
 from aqt.checkpoint.structure import explain_damaged_checkpoint
 from aqt.config.description import architecture_settings
 from aqt.data.labelled import class_key
+from aqt.detectors.backbones.resnet_conversion import from_resnet, is_resnet, resnet_settings
 from aqt.detectors.registry import DETECTORS, registered_name
 from aqt.runtime.errors import InputError
 
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _CLASSIFIER = re.compile(r"detector\.heads\.(\d+\.)?classifier\.")
 _PROPOSAL_CLASSIFIER = "detector.queries.heads.classifier."
+_LISTED_KEYS = 8  # An error names this many keys for each kind of problem.
 
 
 def load_weights(model: Any, weights: str | os.PathLike, class_names: Sequence[str] = ()) -> None:
@@ -37,42 +39,63 @@ def load_weights(model: Any, weights: str | os.PathLike, class_names: Sequence[s
 
 
 def apply_checkpoint(model: Any, checkpoint: dict[str, Any], origin: str, class_names: Sequence[str] = ()) -> None:
-    """`load_weights`, for a checkpoint that has been read from `origin`."""
-    given = checkpoint["model"]
-    module = model
+    """Load a checkpoint that `read_checkpoint` returned into `model`, by the rules of `load_weights`.
+
+    `origin` names the file in messages.
+    """
+    if holds_detector(checkpoint):
+        _load_model(model, checkpoint, origin, list(checkpoint.get("class_names") or class_names))
+    else:
+        _load_backbone(model.detector, checkpoint["model"], origin)
+
+
+def _load_model(model: Any, checkpoint: dict[str, Any], origin: str, saved_names: list[str]) -> None:
+    given, expected = checkpoint["model"], model.state_dict()
     if layouts.is_release(given):
         with explain_damaged_checkpoint(origin):
             given = _without_unused_logit(layouts.from_release(given), model.detector.num_classes)
-    elif not holds_detector(checkpoint):
-        if not hasattr(model.detector, "backbone"):
-            raise InputError(f'{origin} holds a backbone, but this detector has none. Set MODEL.WEIGHTS to "".')
-        module = model.detector.backbone
-        given = _backbone_weights(given, module.state_dict())
-
-    expected = module.state_dict()
-    if one_sided := _adapters(given) ^ _adapters(expected):
-        logger.info("Adapters not in both the model and %s, so not loaded: %s", origin, ", ".join(sorted(one_sided)))
-    skipped = tuple(f"adapters.{name}." for name in one_sided)
-    given, expected = (
-        {key: value for key, value in side.items() if not key.startswith(skipped) and "num_batches_" not in key}
-        for side in (given, expected)
-    )
-    saved_names = list(checkpoint.get("class_names") or class_names)
-    if module is model:
-        _check_same_detector(checkpoint, model, origin)
-    if module is model and saved_names:
+    given, expected = _comparable(given, expected, origin)
+    _check_same_detector(checkpoint, model, origin)
+    if saved_names:
         rows = _class_rows(saved_names, model, origin, any_classes=checkpoint.get("pretrained", False))
         given = _with_classes_reordered(given, model, rows, len(saved_names))
     _check_fit(given, expected, origin)
-    if module is model:
-        model.class_names = model.class_names or saved_names
-    module.load_state_dict(given, strict=False)
-    logger.info("Loaded %s from %s", "the model" if module is model else "the backbone", origin)
+    model.class_names = model.class_names or saved_names
+    model.load_state_dict(given, strict=False)
+    logger.info("Loaded the model from %s", origin)
+
+
+def _load_backbone(detector: Any, given: dict[str, Tensor], origin: str) -> None:
+    if not hasattr(detector, "backbone"):
+        raise InputError(f'{origin} holds a backbone, but this detector has none. Set MODEL.WEIGHTS to "".')
+    expected = detector.backbone.state_dict()
+    if is_resnet(given):  # The backbone may end before the ImageNet classifier's last stage.
+        stages = {key.split(".")[0] for key in expected}
+        given = {key: value for key, value in from_resnet(given).items() if key.split(".")[0] in stages}
+    given, expected = _comparable(given, expected, origin)
+    _check_fit(given, expected, origin)
+    detector.backbone.load_state_dict(given, strict=False)
+    logger.info("Loaded the backbone from %s", origin)
+
+
+def _comparable(
+    given: dict[str, Tensor], expected: dict[str, Tensor], origin: str
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """Both state dicts without batch norm's step counters, and without the adapters that only one of them has."""
+    one_sided = _adapters(given) ^ _adapters(expected)
+    if one_sided:
+        logger.info("Adapters not in both the model and %s, so not loaded: %s", origin, ", ".join(sorted(one_sided)))
+    skipped = tuple(f"adapters.{name}." for name in one_sided)
+
+    def kept(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {key: weights[key] for key in weights if not key.startswith(skipped) and "num_batches_" not in key}
+
+    return kept(given), kept(expected)
 
 
 def holds_detector(checkpoint: dict[str, Any]) -> bool:
     """Whether the checkpoint holds a whole detector, and not only a backbone."""
-    return layouts.is_release(checkpoint["model"]) or any(key.startswith("detector.") for key in checkpoint["model"])
+    return layouts.holds_detector(checkpoint["model"])
 
 
 def model_settings(checkpoint: dict[str, Any], origin: str) -> dict[str, Any]:
@@ -80,8 +103,8 @@ def model_settings(checkpoint: dict[str, Any], origin: str) -> dict[str, Any]:
     try:
         if "architecture" in checkpoint:
             return architecture_settings(checkpoint["architecture"])
-        if layouts.is_resnet(checkpoint["model"]):
-            return layouts.resnet_settings(layouts.from_resnet(checkpoint["model"]))
+        if is_resnet(checkpoint["model"]):
+            return resnet_settings(from_resnet(checkpoint["model"]))
     except (LookupError, TypeError, ValueError, AttributeError):  # another model, or a damaged description
         pass
     raise InputError(f"{origin} does not say which of aqt's models it fits. Use it in a recipe, with aqt train.")
@@ -89,14 +112,6 @@ def model_settings(checkpoint: dict[str, Any], origin: str) -> dict[str, Any]:
 
 def _adapters(weights: dict[str, Tensor]) -> set[str]:
     return {key.split(".")[1] for key in weights if key.startswith("adapters.")}
-
-
-def _backbone_weights(given: dict[str, Tensor], expected: dict[str, Tensor]) -> dict[str, Tensor]:
-    if not layouts.is_resnet(given):
-        return given
-    # A backbone may end before the classifier's last stage.
-    stages = {key.split(".")[0] for key in expected}
-    return {key: value for key, value in layouts.from_resnet(given).items() if key.split(".")[0] in stages}
 
 
 def _without_unused_logit(weights: dict[str, Tensor], num_classes: int) -> dict[str, Tensor]:
@@ -118,8 +133,8 @@ def check_same_classes(saved_names: Sequence[str], names: Sequence[str], origin:
 
 def _class_rows(saved_names: list[str], model: Any, origin: str, any_classes: bool) -> list[int | None]:
     """For each class of the model, its row in the file. With `any_classes`, one that the file lacks has None."""
-    saved = [class_key(name) for name in saved_names]
-    wanted = [class_key(name) for name in model.class_names] or saved
+    saved = list(map(class_key, saved_names))
+    wanted = list(map(class_key, model.class_names)) or saved
     if not any_classes:
         check_same_classes(saved_names, model.class_names or saved_names, origin)
     if len(wanted) != model.detector.num_classes:
@@ -127,16 +142,24 @@ def _class_rows(saved_names: list[str], model: Any, origin: str, any_classes: bo
         raise InputError(f"{origin} is for the classes {names}, but the model has {model.detector.num_classes}.")
     if wanted == saved:  # also where a name such as N/A stands twice
         return list(range(len(saved)))
-    if new := [name for name in model.class_names if class_key(name) not in saved]:
-        logger.info("%s does not know these classes, which start untrained: %s", origin, ", ".join(new))
-    return [saved.index(name) if name in saved else None for name in wanted]
+    rows: list[int | None] = []
+    untrained = []
+    for name in model.class_names:
+        if class_key(name) in saved:
+            rows.append(saved.index(class_key(name)))
+        else:
+            rows.append(None)
+            untrained.append(name)
+    if untrained:
+        logger.info("%s does not know these classes, which start untrained: %s", origin, ", ".join(untrained))
+    return rows
 
 
 def _check_same_detector(checkpoint: dict[str, Any], model: Any, origin: str) -> None:
-    """Name the detectors, which says more than a list of their keys."""
+    """Refuse another detector's weights by naming both detectors, which says more than a list of keys."""
     theirs = checkpoint.get("architecture", {}).get("detector", {}).get("_target_")
     if layouts.is_release(checkpoint["model"]):
-        theirs = "DeformableDETR"
+        theirs = layouts.RELEASE_DETECTOR
     ours = registered_name(type(model.detector))
     if ours and theirs != ours and isinstance(theirs, str) and theirs in DETECTORS:
         recipe = DETECTORS[theirs].recipe
@@ -149,27 +172,28 @@ def _with_classes_reordered(
 ) -> dict[str, Tensor]:
     if rows == list(range(saved_classes)):
         return weights
-    of_detector = {
-        key.removeprefix("detector."): value for key, value in weights.items() if key.startswith("detector.")
-    }
-    reordered = model.detector.reorder_classes(of_detector, rows, saved_classes)
+    detector_weights = {}
+    for key, value in weights.items():
+        if key.startswith("detector."):
+            detector_weights[key.removeprefix("detector.")] = value
+    reordered = model.detector.reorder_classes(detector_weights, rows, saved_classes)
     return weights | {f"detector.{key}": value for key, value in reordered.items()}
 
 
 def _check_fit(given: dict[str, Tensor], expected: dict[str, Tensor], origin: str) -> None:
-    problems = {
-        "Missing from the file": [key for key in expected if key not in given],
-        "Not in the model": [key for key in given if key not in expected],
-        "Of another shape": [
-            f"{key} ({list(given[key].shape)} in the file, {list(value.shape)} in the model)"
-            for key, value in expected.items()
-            if key in given and given[key].shape != value.shape
-        ],
-    }
-    lines = [
-        f"  {problem}: {', '.join(keys[:8])}" + (f" and {len(keys) - 8} more" if len(keys) > 8 else "")
-        for problem, keys in problems.items()
-        if keys
-    ]
+    missing, misshapen = [], []
+    for key, value in expected.items():
+        if key not in given:
+            missing.append(key)
+        elif given[key].shape != value.shape:
+            misshapen.append(f"{key} ({list(given[key].shape)} in the file, {list(value.shape)} in the model)")
+    unexpected = [key for key in given if key not in expected]
+    problems = {"Missing from the file": missing, "Not in the model": unexpected, "Of another shape": misshapen}
+    lines = []
+    for problem, keys in problems.items():
+        if len(keys) > _LISTED_KEYS:
+            lines.append(f"  {problem}: {', '.join(keys[:_LISTED_KEYS])} and {len(keys) - _LISTED_KEYS} more")
+        elif keys:
+            lines.append(f"  {problem}: {', '.join(keys)}")
     if lines:
         raise InputError("\n".join([f"The weights in {origin} do not fit the model.", *lines]))

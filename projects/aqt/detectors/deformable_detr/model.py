@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from aqt.detectors.deformable_detr.conversion import convert_deformable_detr
 from aqt.detectors.deformable_detr.heads import Heads
 from aqt.detectors.deformable_detr.layers import DecoderLayer, EncoderLayer
 from aqt.detectors.deformable_detr.loss import SetLoss
@@ -37,7 +38,13 @@ class DeformableSettings(TransformerSettings):
     two_stage: bool = setting(False, "queries come from the encoder's best proposals. It needs `BOX_REFINEMENT`")
 
 
-@register_detector("DeformableDETR", DeformableSettings, loss=SetLoss, recipe="foggy/aqt.yaml")
+@register_detector(
+    "DeformableDETR",
+    DeformableSettings,
+    loss=SetLoss,
+    recipe="foggy/aqt.yaml",
+    from_transformers={"deformable_detr": convert_deformable_detr},
+)
 class DeformableDETR(SetPredictionDetector):
     """A transformer over a feature pyramid, in which each token or query attends to a few points near its own place."""
 

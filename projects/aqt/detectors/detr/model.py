@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from aqt.detectors.detr.conversion import convert_detr
 from aqt.detectors.detr.heads import SoftmaxHeads
 from aqt.detectors.detr.layers import DetrDecoderLayer, DetrEncoderLayer
 from aqt.detectors.detr.loss import SoftmaxSetLoss
@@ -20,7 +21,9 @@ from aqt.layers.grid import Size, TokenGrid
 from aqt.runtime.errors import InputError
 
 
-@register_detector("DETR", TransformerSettings, loss=SoftmaxSetLoss, recipe="detr/aqt.yaml")
+@register_detector(
+    "DETR", TransformerSettings, loss=SoftmaxSetLoss, recipe="detr/aqt.yaml", from_transformers={"detr": convert_detr}
+)
 class DETR(SetPredictionDetector):
     """A transformer over the backbone's coarsest map, whose learned queries each predict one object or none."""
 
