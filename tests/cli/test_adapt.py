@@ -8,7 +8,9 @@ from PIL import Image
 import aqt
 from aqt.cli import main
 from aqt.engine import run_training
-from aqt.workflow import Plan, choices, run_plan
+from aqt.workflow import choices
+from aqt.workflow.plan import Plan
+from aqt.workflow.running import run_plan
 from aqt.workflow.survey import Survey
 from tests import tiny
 
@@ -165,7 +167,7 @@ def test_each_image_folder_goes_to_its_source(monkeypatch, options, expected):
     def stop(data, *_, **__):
         raise SystemExit(data.sources)
 
-    monkeypatch.setattr("aqt.workflow.make_plan", stop)
+    monkeypatch.setattr("aqt.workflow.adapting.make_plan", stop)
     with pytest.raises(SystemExit) as stopped:
         main(["adapt", *options.split(), "--target", "t", "--output", "o"])
     assert stopped.value.code == expected
@@ -227,7 +229,7 @@ def test_a_plan_goes_on_from_its_first_stage_that_is_not_done(scenes, tmp_path, 
     plan = Plan.load(run)
     assert all(stage.done for stage in plan.stages) and plan.survey.size == (128, 224)
     expected = json.loads((run / "baseline/results.json").read_text())["bbox"]["AP50"]
-    assert run_plan(plan).ap50["baseline"] == expected and len(trained) == 3
+    assert run_plan(plan).baseline_scores.ap50 == expected and len(trained) == 3
 
 
 def test_a_run_that_an_older_release_saved_resumes(scenes, tmp_path, start):

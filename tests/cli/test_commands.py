@@ -12,7 +12,7 @@ from tests.conftest import REPOSITORY
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, aqt_cli; assert not {'aqt', 'torch', 'numpy'} & set(sys.modules); aqt_cli.main(['--help'])"
+    code = "import sys; sys.modules.update(torch=None, numpy=None); from aqt.cli import main; main(['--help'])"
     assert "predict" in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
 
 
@@ -30,8 +30,8 @@ def test_a_missing_benchmark_says_how_to_get_it(tmp_path, monkeypatch):
 
 
 def test_the_demo_prints_both_scores_and_saves_pictures(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("aqt.demo.comparison.TRAINING_SCENES", 4)
-    monkeypatch.setattr("aqt.demo.comparison.TEST_SCENES", 3)
+    monkeypatch.setattr("aqt.workflow.demo.TRAINING_SCENES", 4)
+    monkeypatch.setattr("aqt.workflow.demo.TEST_SCENES", 3)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "output/demo1").mkdir(parents=True)
     main(["demo", *map(str, tiny.pairs(tiny.MODEL | {"SOLVER.MAX_ITER": 2}))])

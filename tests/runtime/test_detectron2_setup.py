@@ -30,7 +30,8 @@ def test_the_installed_detectron2_may_be_imported_first():
 def test_without_detectron2_a_command_and_a_program_say_how_to_get_it():
     command = python(WITHOUT_DETECTRON2 + "from aqt.cli import main; main(['convert', 'a', '--output', 'b'])")
     assert (command.returncode, command.stderr) == (1, f"aqt: {detectron2_setup.HOW_TO_INSTALL}\n")
-    assert "aqt install-detectron2" in python(WITHOUT_DETECTRON2 + "from aqt import Predictor").stderr
+    for use in ("from aqt import Predictor", "import aqt; aqt.evaluate('a', data='b')"):
+        assert "aqt install-detectron2" in python(WITHOUT_DETECTRON2 + use).stderr
 
 
 def test_only_python_files_are_installed_and_the_record_lists_them_all(tmp_path):

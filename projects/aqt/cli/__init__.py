@@ -1,15 +1,19 @@
-"""The `aqt` command: one module a subcommand, each with `add_arguments(parser)` and `run(arguments)`.
+"""The `aqt` command: one module for each subcommand, with `add_arguments(parser)` and `run(arguments)`.
 
-Importing `aqt` imports Detectron2, which takes seconds. So that help is instant, this package is also
-installed as `aqt_cli`, and its modules import each other relatively and `aqt` only when they run.
+A subcommand parses its flags, calls its function in `aqt`, and prints the result. So that help is instant, nothing
+here imports PyTorch before a subcommand runs.
 """
 
 import argparse
+import signal
+import sys
 from collections.abc import Sequence
 
-from . import adapt, convert, demo, evaluate, export, install_detectron2, predict, report, train, visualize
-from .arguments import Parser, check_overrides
-from .reporting import reporting_mistakes
+from aqt.cli import adapt, convert, demo, evaluate, export, install_detectron2, predict, report, train, visualize
+from aqt.cli.arguments import Parser
+from aqt.runtime.detectron2_setup import HOW_TO_INSTALL, find_detectron2
+from aqt.runtime.errors import InputError
+from aqt.runtime.file_errors import file_errors_as_input_errors, silence_file_errors_in_threads
 
 COMMANDS = {
     "adapt": adapt,
@@ -26,22 +30,27 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Run the command in `argv`, or on the command line. A mistake ends the process with one message."""
+    """Run the command in `argv`, or on the command line. A mistake ends the process with status 1 and one message."""
+    arguments = _parser().parse_args(argv)
+    run = vars(arguments).pop("run")
+    silence_file_errors_in_threads()
+    try:
+        if run is not install_detectron2.run and not find_detectron2():
+            raise InputError(HOW_TO_INSTALL)
+        with file_errors_as_input_errors():
+            run(arguments)
+    except InputError as error:
+        sys.exit(f"aqt: {error}")
+    except KeyboardInterrupt as stop:
+        print(f"aqt: {str(stop) or 'Interrupted.'}", file=sys.stderr)
+        sys.exit(128 + getattr(stop, "number", signal.SIGINT))
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = Parser(prog="aqt", description="Domain adaptive object detection.")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
-    arguments = parser.parse_args(argv)
-    check_overrides(getattr(arguments, "opts", []))
-    reporting_mistakes(lambda: _run(arguments))
-
-
-def _run(arguments: argparse.Namespace) -> None:
-    from aqt.runtime.detectron2_setup import HOW_TO_INSTALL, find_detectron2
-    from aqt.runtime.errors import InputError
-
-    if arguments.run is not install_detectron2.run and not find_detectron2():
-        raise InputError(HOW_TO_INSTALL)
-    arguments.run(arguments)
+    return parser

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 
@@ -28,19 +27,3 @@ class _StoreOnce(argparse.Action):
                 sys.exit(f"aqt: {option} is given twice, as {earlier} and as {values}, but it takes one value.")
         self.was_given = True
         setattr(namespace, self.dest, values)
-
-
-def check_overrides(overrides: Sequence[str]) -> None:
-    """Refuse two values for one config key, in `KEY VALUE` pairs or as a LazyConfig's `key=value`."""
-    if all("=" in override for override in overrides):
-        pairs = [override.split("=", 1) for override in overrides]
-    else:
-        pairs = [list(pair) for pair in zip(overrides[::2], overrides[1::2], strict=False)]
-    first_values: dict[str, str] = {}
-    for key, value in pairs:
-        first = first_values.setdefault(key, value)
-        if value != first:
-            sys.exit(
-                f"aqt: {key} is given twice, as {first} and as {value}. Give it once. "
-                "A key that takes several values takes them as a list: \"['a', 'b']\"."
-            )

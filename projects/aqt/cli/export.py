@@ -1,19 +1,19 @@
 """Write a checkpoint as one ONNX file, from raw pixels to boxes."""
 
 import argparse
-from pathlib import Path
 
-from .detector import add_weights_argument
+import aqt
+from aqt.cli.options import add_weights_option
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_weights_argument(parser)
-    parser.add_argument("--output", type=Path, required=True, metavar="FILE", help="a new file, such as model.onnx")
+    """Add the options of `aqt export`."""
+    add_weights_option(parser)
+    parser.add_argument("--output", required=True, metavar="FILE", help="a new file, such as model.onnx")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.inference.export import export_onnx
-
+    """Call `aqt.export`, and print where the file is."""
     print("Exporting and checking. This takes a minute or more.", flush=True)
-    export_onnx(arguments.weights, arguments.output)
-    print(f"Wrote {arguments.output}. In ONNX Runtime it gives PyTorch's detections.")
+    path = aqt.export(**vars(arguments))
+    print(f"Wrote {path}. In ONNX Runtime it gives PyTorch's detections.")

@@ -3,16 +3,18 @@
 import argparse
 import os
 
+from aqt.runtime import detectron2_setup
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    """Add nothing: `aqt install-detectron2` has no options."""
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from aqt.runtime.detectron2_setup import find_detectron2, install_detectron2
-
-    if folder := find_detectron2():
+    """Install Detectron2 unless it is there already, and print its folder."""
+    folder = detectron2_setup.find_detectron2()
+    if folder:
         print(f"Detectron2 is installed already, in {folder}")
         return
-    print(f"Installed Detectron2 in {install_detectron2()}", flush=True)
+    print(f"Installed Detectron2 in {detectron2_setup.install_detectron2()}", flush=True)
     os._exit(0)  # The downloader's threads outlive the call, and can crash an interpreter that is shutting down.

@@ -3,7 +3,6 @@
 The source is conda-forge's build of release 0.6. Only its Python files are taken, which suit any Python and PyTorch.
 """
 
-import asyncio
 import shutil
 import sysconfig
 import tempfile
@@ -24,11 +23,15 @@ def find_detectron2() -> Path | None:
     """The folder that `import detectron2` would load, without importing it."""
     spec = find_spec("detectron2")
     # Any folder of that name in the working directory, such as a git clone, is found too, but has no origin.
-    return Path(spec.origin).parent if spec and spec.origin else None
+    if spec is None or spec.origin is None:
+        return None
+    return Path(spec.origin).parent
 
 
 def install_detectron2() -> Path:
     """Download the pinned Detectron2 into this Python's environment, and return its folder."""
+    import asyncio  # Here, since it would take most of the time of `import aqt`.
+
     site_packages = Path(sysconfig.get_path("purelib"))
     try:
         # On the same file system, so that the package appears whole or not at all.

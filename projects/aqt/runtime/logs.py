@@ -28,18 +28,21 @@ def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
     if comm.is_main_process() and folder:
         with writing_into(folder):
             handlers.append(_open_log(folder / "log.txt"))
-    loggers = {each: each.level for each in map(logging.getLogger, ("aqt", "detectron2", "fvcore"))}
     for handler in handlers:
         handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%m/%d %H:%M:%S"))
-    for each in loggers:
-        each.setLevel(logging.INFO)
-        each.handlers += handlers
+    earlier_levels = {}
+    for logger in map(logging.getLogger, ("aqt", "detectron2", "fvcore")):
+        earlier_levels[logger] = logger.level
+        logger.setLevel(logging.INFO)
+        for handler in handlers:
+            logger.addHandler(handler)
     try:
         yield
     finally:
-        for each, level in loggers.items():
-            each.setLevel(level)
-            each.handlers = [handler for handler in each.handlers if handler not in handlers]
+        for logger, level in earlier_levels.items():
+            logger.setLevel(level)
+            for handler in handlers:
+                logger.removeHandler(handler)
         for handler in handlers:
             handler.close()
 

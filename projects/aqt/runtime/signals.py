@@ -15,12 +15,20 @@ class Interrupted(KeyboardInterrupt):
         super().__init__(message)
         self.number = number
 
+    def __reduce__(self) -> tuple[type, tuple[str, int]]:
+        return type(self), (str(self), self.number)
+
+
+def is_main_thread() -> bool:
+    """Whether this is the one thread that may set a signal's handler."""
+    return threading.current_thread() is threading.main_thread()
+
 
 @contextmanager
 def noting_stop_signals(then: Callable[[], None] = lambda: None, *, escapable: bool = False) -> Iterator[list[int]]:
     """While this lasts, SIGTERM and Ctrl-C only add their numbers to the list, and call `then`.
 
-    If `escapable`, a second Ctrl-C raises KeyboardInterrupt as usual.
+    If `escapable`, a second Ctrl-C raises KeyboardInterrupt as usual. Off the main thread, the list stays empty.
     """
     received: list[int] = []
 
@@ -30,10 +38,13 @@ def noting_stop_signals(then: Callable[[], None] = lambda: None, *, escapable: b
         received.append(number)
         then()
 
-    is_main = threading.current_thread() is threading.main_thread()  # No other thread may set a handler.
-    handlers = {stop: signal.signal(stop, note) for stop in STOP_SIGNALS if is_main}
+    earlier_handlers = {}
+    for stop in STOP_SIGNALS:
+        # A handler that was set outside Python reads as None, and could not be put back.
+        if is_main_thread() and signal.getsignal(stop) is not None:
+            earlier_handlers[stop] = signal.signal(stop, note)
     try:
         yield received
     finally:
-        for stop, handler in handlers.items():
+        for stop, handler in earlier_handlers.items():
             signal.signal(stop, handler)

@@ -44,13 +44,15 @@ def panel_scale(height: int, width: int) -> float:
     return math.sqrt(_PANEL_PIXELS / (height * width))
 
 
-def save_figures(figures: Iterable[Figure], folder: Path) -> int:
-    """Write each as `<number>_<name>.png`, and return how many there were."""
-    number = 0
+def save_figures(figures: Iterable[Figure], folder: Path) -> list[Path]:
+    """Write each figure into `folder` as `<number>_<name>.png`, and return the paths."""
+    paths = []
     for number, figure in enumerate(figures, 1):
-        with open_atomically(folder / f"{number:02}_{Path(figure.name).stem[:50]}.png") as file:
+        path = folder / f"{number:02}_{Path(figure.name).stem[:50]}.png"
+        with open_atomically(path) as file:
             figure.to_image().save(file, "PNG")
-    return number
+        paths.append(path)
+    return paths
 
 
 def _title(title: str, width: int) -> Image.Image:

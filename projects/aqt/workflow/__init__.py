@@ -1,9 +1,4 @@
-"""What `aqt adapt` does: make a plan from a user's data and hardware, and run its stages."""
+"""The functions that `aqt` exports, one module for each command, and the plan that `aqt.adapt` makes and runs.
 
-from aqt.workflow.plan import Plan, Stage
-from aqt.workflow.planner import make_plan
-from aqt.workflow.running import Outcome, run_plan
-from aqt.workflow.survey import Data, Labels
-from aqt.workflow.text import plan_to_text
-
-__all__ = ["Data", "Labels", "Outcome", "Plan", "Stage", "make_plan", "plan_to_text", "run_plan"]
+This file imports none of them, so that a command loads only what it needs.
+"""

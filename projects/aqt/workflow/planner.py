@@ -48,8 +48,6 @@ def make_plan(
 
     It checks the settings, then the data, and only then reads any weights. It also times the model for a few seconds.
     """
-    if processes < 1 or (steps is not None and steps < 1):
-        raise InputError("--steps and --num-gpus must be 1 or more.")
     check_unused(output, resume)
     given = _given_settings(overrides, {"MODEL.WEIGHTS": weights, "SOLVER.MAX_ITER": steps, "MODEL.DEVICE": device})
     on_gpu = checked_device(given.get("MODEL.DEVICE", default_device())).type == "cuda"

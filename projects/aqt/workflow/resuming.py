@@ -15,6 +15,7 @@ from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import read_text
 from aqt.solver import to_step
 from aqt.workflow import choices
+from aqt.workflow.arguments import METHODS, MODELS
 from aqt.workflow.plan import BASELINE, PLAN_FILE, TRAIN, Plan, Stage
 from aqt.workflow.survey import Survey
 from aqt.workflow.text import TEXT_FILE
@@ -96,7 +97,7 @@ def _recipe_of_old_run(output: Path) -> str:
     """Up to 0.3.1, only the printed plan named the recipe."""
     if (output / TEXT_FILE).exists():
         text = read_text(output / TEXT_FILE, limits.SETTINGS_BYTES)
-        for model, method in product(choices.SCALES, ("plus", "aqt")):
+        for model, method in product(MODELS, METHODS):
             recipe = f"{model}/{method}.yaml"
             if f" {recipe}, from " in text:
                 return recipe

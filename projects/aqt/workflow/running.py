@@ -1,7 +1,5 @@
 """Runs a plan's stages, and goes on where an earlier run of it stopped."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,26 +10,17 @@ from aqt.runtime import limits
 from aqt.runtime.atomic import write_atomically
 from aqt.runtime.hardware import checked_device
 from aqt.runtime.text_files import read_json
-from aqt.workflow.plan import REPORT, Plan, Stage
+from aqt.workflow.plan import BASELINE, REPORT, TRAIN, Plan
+from aqt.workflow.results import AdaptResult, Scores
 from aqt.workflow.text import TEXT_FILE, plan_to_text
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a plan has made."""
-
-    weights: Path  # of the adapted detector
-    report: Path | None
-    ap50: dict[str, float]  # by the name of each training stage; empty without validation labels
-
-
-def run_plan(plan: Plan, *, resume: bool = False, launcher: Callable[..., None] = launch) -> Outcome:
+def run_plan(plan: Plan, *, resume: bool = False) -> AdaptResult:
     """Run each stage that is not done, and record in plan.json when it is.
 
     Args:
         plan: from `make_plan` or `Plan.load`.
         resume: let a training stage go on from the checkpoint in its folder. Otherwise one is refused.
-        launcher: starts the training processes, and takes the arguments of `aqt.engine.launch`.
     """
     report = None
     for stage in plan.stages:
@@ -42,11 +31,11 @@ def run_plan(plan: Plan, *, resume: bool = False, launcher: Callable[..., None] 
         else:
             # The plan is saved only once the trainer has accepted it, so a refusal leaves the old one.
             training = partial(run_training, plan.config(stage), resume=resume, on_start=partial(_save, plan))
-            launcher(training, device=checked_device(plan.device), processes_per_machine=plan.processes)
+            launch(training, device=checked_device(plan.device), processes_per_machine=plan.processes)
         stage.done = True
         plan.save()
-    scored_stages = plan.training_stages if plan.survey.val_images else []
-    return Outcome(plan.output / FINAL, report, {stage.name: _ap50(stage) for stage in scored_stages})
+    scores = _scores_by_stage(plan)
+    return AdaptResult(plan.output / FINAL, plan_to_text(plan), report, scores.get(TRAIN), scores.get(BASELINE))
 
 
 def _save(plan: Plan) -> None:
@@ -54,6 +43,10 @@ def _save(plan: Plan) -> None:
     write_atomically(plan.output / TEXT_FILE, f"{plan_to_text(plan)}\n")
 
 
-def _ap50(stage: Stage) -> float:
-    results = read_json(Path(stage.settings["OUTPUT_DIR"], "results.json"), limits.SETTINGS_BYTES)
-    return results["bbox"]["AP50"]
+def _scores_by_stage(plan: Plan) -> dict[str, Scores]:
+    scores = {}
+    if plan.survey.val_images:
+        for stage in plan.training_stages:
+            results = read_json(Path(stage.settings["OUTPUT_DIR"], "results.json"), limits.SETTINGS_BYTES)
+            scores[stage.name] = Scores.from_results(results)
+    return scores
