@@ -38,6 +38,7 @@ def changed(folder, keys, value):
         (["architecture"], [], "architecture is of type list"),
         (["architecture", "adapters"], {"space": None}, "adapters.space is of type NoneType"),
         (["iteration"], ABSENT, "iteration is missing"),
+        (["starts"], {"burn_in": {"setting": 0.5}}, "starts.burn_in.step is missing"),
         (["trainer", "seed"], ABSENT, "trainer.seed is missing"),
         (["trainer", "teaching"], {"steps": 1}, "teaching.student is missing"),
         (["trainer", "optimizer", BIAS, "exp_avg"], torch.zeros(7), "another shape"),

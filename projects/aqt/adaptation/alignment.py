@@ -15,15 +15,20 @@ from aqt.runtime.errors import InputError
 
 
 class Alignment(nn.Module):
-    """Classifies an image's domain from what `describe` gathers behind a gradient reversal."""
+    """An adversarial domain loss: a classifier learns each image's domain, and the detector learns to hide it.
+
+    A subclass implements `describe`, which picks what the classifier sees. Calling the module gives the weighted
+    loss, and leaves the classifier's accuracy in `accuracy`.
+    """
 
     accuracy: Tensor  # the share of right answers in the last call
 
     def __init__(self, *, width: int, weight: float, gamma: float = 0.0) -> None:
-        """
+        """Build the domain classifier.
+
         Args:
-            width: of the vectors that `describe` returns.
-            weight: of the loss.
+            width: the channels of the vectors that `describe` returns.
+            weight: the factor of the loss.
             gamma: the loss is multiplied by (1 - p_true) ** gamma, which spares easy images.
         """
         super().__init__()
@@ -34,7 +39,10 @@ class Alignment(nn.Module):
             nn.init.zeros_(layer.get_parameter("bias"))
 
     def describe(self, features: Features) -> Tensor:
-        """[B, any number, C]: vectors that are each classified."""
+        """Gather the vectors to classify, [B, any number, C], from the detector's features.
+
+        The features must pass through a gradient reversal on the way, such as `aqt.adaptation.reversal.reverse`.
+        """
         raise NotImplementedError
 
     def forward(self, features: Features, is_target: Tensor) -> Tensor:
@@ -50,7 +58,7 @@ class Alignment(nn.Module):
 
 
 class BackboneAlignment(Alignment):
-    """Classifies every token of the neck, padded ones too."""
+    """Aligns the feature maps, by classifying the domain of every token of the neck, padded ones too."""
 
     def describe(self, features: Features) -> Tensor:
         return reverse(features.neck)
@@ -70,19 +78,19 @@ class _LearnedQueryAlignment(Alignment):
         return self.blocks(self.query[0], *self._read(features))
 
     def attention(self, features: Features) -> Tensor:
-        """[B, layers, tokens]: where the query looks. Each layer's weights sum to 1 in evaluation mode."""
+        """The query's attention weights, [B, layers, tokens]. In evaluation mode, each layer's sum to 1."""
         return self.blocks.attention_weights(self.query[0], *self._read(features))
 
 
 class SpaceAlignment(_LearnedQueryAlignment):
-    """A query over the encoder's tokens of all levels, classified after every layer."""
+    """Aligns the encoder: a learned query reads all levels' tokens, and is classified after every layer."""
 
     def _read(self, features: Features) -> tuple[list[Tensor], Tensor, Tensor | None]:
         return features.encoder, features.encoder_position, features.grid.padding
 
 
 class InstanceAlignment(_LearnedQueryAlignment):
-    """A query over the decoder's object queries, classified after the last layer."""
+    """Aligns the decoder: a learned query reads the object queries, and is classified after the last layer."""
 
     def __init__(self, *, layers: int, weight: float, width: int, heads: int, dropout: float, gamma: float) -> None:
         if weight and not layers:

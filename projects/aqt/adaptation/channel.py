@@ -28,13 +28,14 @@ class ChannelPooling:
 
     def __init__(self, grid: TokenGrid, side: int) -> None:
         self.grid = grid
-        self.matrices = [
-            (_pooling_matrix(unpadded[:, 1], rows, side), _pooling_matrix(unpadded[:, 0], columns, side))
-            for unpadded, (rows, columns) in zip(grid.unpadded.unbind(1), grid.level_shapes, strict=True)
-        ]
+        self.matrices = []
+        for unpadded, (rows, columns) in zip(grid.unpadded.unbind(1), grid.level_shapes, strict=True):
+            over_rows = _pooling_matrix(unpadded[:, 1], rows, side)
+            over_columns = _pooling_matrix(unpadded[:, 0], columns, side)
+            self.matrices.append((over_rows, over_columns))
 
     def __call__(self, tokens: Tensor) -> Tensor:
-        """[B, T, C] to [B, L, C, S * S]."""
+        """Pool tokens [B, T, C] to a square for each level and channel, [B, L, C, S * S]."""
         batch, _, channels = tokens.shape
         pooled = []
         for level, (over_rows, over_columns) in zip(self.grid.split(tokens), self.matrices, strict=True):
@@ -45,7 +46,7 @@ class ChannelPooling:
 
 
 class ChannelAlignment(Alignment):
-    """A query over each level's channels, classified for every level after every layer."""
+    """Aligns the encoder's channels: a query reads each level's, and is classified after every layer."""
 
     def __init__(
         self,

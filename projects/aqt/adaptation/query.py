@@ -30,11 +30,14 @@ class QueryAttention(nn.Module):
         nn.init.zeros_(self.out_proj.bias)
 
     def forward(self, query: Tensor, tokens: Tensor, position: Tensor, padding: Tensor | None) -> Tensor:
-        """`query` is [B, C], `tokens` [B, T, C], `position` [B or 1, T, C], `padding` [B, T]. Returns [B, C]."""
+        """Attend from `query` [B, C] to `tokens` [B, T, C], and return the result [B, C].
+
+        `position` is [B or 1, T, C], and `padding` [B, T] is true on the tokens to ignore.
+        """
         return self.attend(query, tokens, position, padding)[0]
 
     def attend(self, query: Tensor, tokens: Tensor, position: Tensor, padding: Tensor | None) -> tuple[Tensor, Tensor]:
-        """What `forward` returns, and the attention weights [B, H, T]."""
+        """Return the result of `forward`, [B, C], together with the attention weights [B, H, T]."""
         query_map, key_map, value_map = self.in_proj_weight.unflatten(0, (3, self.heads, -1))  # [H, C / H, C]
         # The key bias adds the same to every logit, so it has no effect.
         query_bias, _, value_bias = self.in_proj_bias.view(3, self.heads, -1)
@@ -65,12 +68,13 @@ class QueryBlock(nn.Module):
         init_xavier(self)
 
     def forward(self, query: Tensor, tokens: Tensor, position: Tensor, padding: Tensor | None) -> Tensor:
+        """Return the updated query [B, C]. The arguments are those of `QueryAttention.forward`."""
         query = self.attention_norm(query, self.attention(query, tokens, position, padding))
         return self.linear_norm(query, self.linear(query))
 
 
 class QueryBlocks(nn.ModuleList):
-    """One block for each of a detector's layers."""
+    """A chain of `QueryBlock`s, one for each layer of a detector, through which one query passes."""
 
     def __init__(self, width: int, layers: int, heads: int, dropout: float) -> None:
         super().__init__(QueryBlock(width, heads, dropout) for _ in range(layers))
@@ -78,7 +82,7 @@ class QueryBlocks(nn.ModuleList):
     def forward(
         self, query: Tensor, layers: Sequence[Tensor], position: Tensor, padding: Tensor | None = None
     ) -> Tensor:
-        """Returns [B, layers, C]: the query, [B or 1, C] at first, after each of the [B, T, C] `layers`."""
+        """Update `query` [B or 1, C] from each layer's tokens [B, T, C], and return all states [B, layers, C]."""
         query = query.expand(len(layers[0]), -1)
         states = []
         for block, tokens in zip(self, layers, strict=True):
@@ -89,11 +93,11 @@ class QueryBlocks(nn.ModuleList):
     def attention_weights(
         self, query: Tensor, layers: Sequence[Tensor], position: Tensor, padding: Tensor | None = None
     ) -> Tensor:
-        """[B, layers, T]: each token's share of the attention in `forward`, as a mean over the heads."""
+        """Each token's share of the attention in `forward`, [B, layers, T], as a mean over the heads."""
         states = self(query, layers, position, padding).unbind(1)
         queries = (query.expand(len(layers[0]), -1), *states[:-1])
-        weights = [
-            cast(QueryBlock, block).attention.attend(asking, tokens, position, padding)[1].mean(dim=1)
-            for block, asking, tokens in zip(self, queries, layers, strict=True)
-        ]
+        weights = []
+        for block, block_query, tokens in zip(self, queries, layers, strict=True):
+            _, head_weights = cast(QueryBlock, block).attention.attend(block_query, tokens, position, padding)
+            weights.append(head_weights.mean(dim=1))
         return torch.stack(weights, dim=1)

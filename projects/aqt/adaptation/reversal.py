@@ -17,5 +17,5 @@ class _Reversal(torch.autograd.Function):
 
 
 def reverse(tensor: Tensor) -> Tensor:
-    """The same values, with the gradient's sign flipped on the way back."""
+    """Return the same values, with the sign of their gradient flipped in the backward pass."""
     return _Reversal.apply(tensor)

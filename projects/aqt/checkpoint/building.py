@@ -40,7 +40,7 @@ def build_detector(
 
 
 def check_finite(found: Instances, origin: str) -> None:
-    """Refuse `Instances` with NaN or infinity, which a threshold would drop silently and JSON cannot hold."""
+    """Refuse detections with NaN or infinity, which a threshold would drop silently and JSON cannot hold."""
     if not (found.scores.isfinite().all() and found.pred_boxes.tensor.isfinite().all()):
         raise InputError(
             f"{origin} gives detections with NaN or infinity. Its weights are damaged, "
@@ -50,6 +50,7 @@ def check_finite(found: Instances, origin: str) -> None:
 
 @torch.no_grad()
 def _try_out(model: AdaptiveDetector, mapper: Mapper, origin: str) -> None:
+    """Run the preprocessing and the model on a blank image, and raise if either gives nothing usable."""
     pixels = np.zeros((_TRIAL_SIDE, _TRIAL_SIDE, 3), np.uint8)
     state = np.random.get_state()  # Detectron2's resize draws even from a list of one size.
     try:

@@ -28,8 +28,9 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
     Its entries have the types that docs/checkpoints.md gives them, and its weights are finite.
     """
     path = locate(os.fspath(weights))
-    content = _load(path)
-    checkpoint = content if isinstance(content, dict) and "model" in content else {"model": content}
+    checkpoint = _load(path)
+    if not (isinstance(checkpoint, dict) and "model" in checkpoint):  # a bare state dict
+        checkpoint = {"model": checkpoint}
     tensors = checkpoint["model"]
     if not _is_state_dict(tensors):
         raise InputError(f"{path} holds no model's weights.")

@@ -30,8 +30,9 @@ def fetch(repository: str, name: str, *, optional: bool = False) -> Path | None:
     except Exception as error:  # The hub passes on the errors of its HTTP client, which share no base with its own.
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
-        # This one stands for any failure to ask the hub.
-        cause = (error.__cause__ or error) if isinstance(error, errors.LocalEntryNotFoundError) else error
+        cause: BaseException = error
+        if isinstance(error, errors.LocalEntryNotFoundError):  # It wraps any failure to ask the hub.
+            cause = error.__cause__ or error
         if _means_absent(cause):
             return None
         raise InputError(f"Cannot get {name} of {repository}, which is not in the cache: {_reason(cause)}") from None

@@ -1,4 +1,4 @@
-"""What the settings of transformers' DETR image processors mean in aqt's terms. Only their JSON is read."""
+"""Translates the settings of transformers' DETR image processors into aqt's. Only their JSON file is read."""
 
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ def locate_processor(origin: str) -> Path | None:
 
 
 def read_processor(file: Path | None) -> dict[str, Any]:
-    """The settings in that file, with transformers' defaults filled in."""
+    """Read an image processor's settings, and fill in transformers' defaults. None gives only the defaults."""
     saved = read_json(file, limits.SETTINGS_BYTES) if file else {}
     saved = saved.get("image_processor", saved)  # processor_config.json holds them as a section.
     stated = {key: value for key, value in saved.items() if value is not None}
@@ -38,20 +38,23 @@ def read_processor(file: Path | None) -> dict[str, Any]:
 def normalisation(processor: dict[str, Any]) -> dict[str, list[float]]:
     """The config keys of the mean and the deviation, which aqt applies to values in 0..255."""
     factor = processor["rescale_factor"] if processor["do_rescale"] else 1
-    mean, deviation = (processor["image_mean"], processor["image_std"]) if processor["do_normalize"] else (0, 1)
-    return {
-        "MODEL.PIXEL_MEAN": [value / factor for value in _for_each_channel(mean)],
-        "MODEL.PIXEL_STD": [value / factor for value in _for_each_channel(deviation)],
-    }
+    mean, deviation = 0, 1
+    if processor["do_normalize"]:
+        mean, deviation = processor["image_mean"], processor["image_std"]
+    return {"MODEL.PIXEL_MEAN": _per_channel(mean, factor), "MODEL.PIXEL_STD": _per_channel(deviation, factor)}
 
 
-def _for_each_channel(value: float | list[float]) -> list[float]:
-    values = value if isinstance(value, list) else [value]
-    return values * 3 if len(values) == 1 else values
+def _per_channel(values: float | list[float], factor: float) -> list[float]:
+    """Divide a statistic by `factor`. A single number stands for all three channels."""
+    if not isinstance(values, list):
+        values = [values]
+    if len(values) == 1:
+        values = values * 3
+    return [value / factor for value in values]
 
 
 def resize_steps(processor: dict[str, Any]) -> list[dict[str, Any]]:
-    """The test-time resize, if there is one, described as a checkpoint describes it."""
+    """The processor's resize as a list of augmentations, in the form of a checkpoint's `preprocessing`."""
     if not processor["do_resize"]:
         return []
     size = processor["size"]

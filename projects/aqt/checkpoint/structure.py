@@ -1,4 +1,4 @@
-"""Whether what a checkpoint file holds has the form that its readers rely on. docs/checkpoints.md has the format."""
+"""Checks that a checkpoint's entries have the types that its readers rely on. docs/checkpoints.md lists them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from aqt.runtime.errors import InputError
 # A form is a type, a list that holds its items' form, or a dict of its entries' forms.
 # In a dict, a key that ends in "?" is optional, and "*" stands for every key.
 _TENSORS = {"*": torch.Tensor}
-_TEACHING = {
+_SELF_TRAINING = {
     "steps": int,
     "student": _TENSORS,
     "tallies": _TENSORS,
@@ -34,6 +34,7 @@ _ARCHITECTURE = {
     "adapters": {"*": {"_target_": str}},
     "class_names": [str],
 }
+_START = {"setting": int | float, "step": int}
 _CHECKPOINT = {
     "aqt_format?": int,
     "class_names?": [str],
@@ -42,6 +43,7 @@ _CHECKPOINT = {
     "iteration?": int,
     "trainer?": _TRAINER,
     "started_from?": str,
+    "starts?": {"burn_in": _START, "views_start": _START},
     "stopped?": str,
 }
 # A file that has the first entry needs the others.
@@ -73,25 +75,27 @@ def explain_damaged_checkpoint(origin: str) -> Iterator[None]:
     except (InputError, torch.OutOfMemoryError):
         raise
     except (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        reason = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+        reason = str(error).partition("\n")[0]
+        if isinstance(error, KeyError):
+            reason = f"{error} is missing or unknown"
         raise InputError(f"{origin} is a damaged checkpoint: {reason[:300] or type(error).__name__}") from None
 
 
 def _check_form(value: Any, form: Any, place: str) -> None:
-    """`place` is the dotted key at which the checkpoint holds `value`."""
+    """Check `value` against `form`, recursively. `place` is the dotted key at which the checkpoint holds it."""
     kind: Any = type(form) if isinstance(form, list | dict) else form
-    accepted: Any = (list, tuple) if kind is list else kind
-    if not isinstance(value, accepted):
+    if not (isinstance(value, kind) or (kind is list and isinstance(value, tuple))):
         wanted = kind.__name__ if isinstance(kind, type) else kind
         raise TypeError(f"{place} is of type {type(value).__name__}, not {wanted}")
     if isinstance(form, list):
         for index, item in enumerate(value):
             _check_form(item, form[0], f"{place}[{index}]")
     elif isinstance(form, dict):
-        entries = dict.fromkeys(map(str, value), form["*"]) if "*" in form else form
-        for key, entry_form in entries.items():
+        if "*" in form:
+            form = dict.fromkeys(map(str, value), form["*"])
+        for key, entry_form in form.items():
             name = key.removesuffix("?")
-            entry_place = f"{place}.{name}" if place else name
+            entry_place = f"{place}.{name}".removeprefix(".")
             if name in value:
                 _check_form(value[name], entry_form, entry_place)
             elif name == key:
@@ -106,13 +110,14 @@ def _check_tensor(tensor: torch.Tensor, name: str) -> None:
 
 
 def _check_trainer(trainer: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
-    """The optimizer would notice a wrong state only in its next step."""
+    """Check the state that resumes a run. The optimizer itself would notice a wrong one only in its next step."""
     if trainer["iteration"] < -1 or not 0 <= trainer["seed"] < 2**64:
         raise ValueError("trainer.iteration or trainer.seed is out of range")
     if trainer.get("teaching"):
-        _check_form(trainer["teaching"], _TEACHING, "trainer.teaching")
-        student = {f"detector.{name}": value.shape for name, value in trainer["teaching"]["student"].items()}
-        if student != {name: value.shape for name, value in weights.items() if name.startswith("detector.")}:
+        _check_form(trainer["teaching"], _SELF_TRAINING, "trainer.teaching")
+        student_shapes = {f"detector.{name}": value.shape for name, value in trainer["teaching"]["student"].items()}
+        teacher_shapes = {name: value.shape for name, value in weights.items() if name.startswith("detector.")}
+        if student_shapes != teacher_shapes:
             raise ValueError("trainer.teaching.student is another model than its teacher")
     for name, state in trainer["optimizer"].items():
         # This is AdamW's state. A LazyConfig may choose another optimizer, whose state has other keys.

@@ -12,7 +12,7 @@ from aqt.runtime.errors import InputError
 
 
 def source_class_names(tree: DictConfig) -> list[str]:
-    """The classes that the tree states or, if none, those of its training sets in order of first appearance."""
+    """The model's `class_names` or, if it has none, the training sets' classes in order of first appearance."""
     if tree.model.class_names:
         return list(tree.model.class_names)
     records = tree.dataloader.train.records

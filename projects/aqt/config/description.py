@@ -1,4 +1,4 @@
-"""What a checkpoint says of its model, and building the model from that without running foreign code."""
+"""Describes a model as plain data for a checkpoint, and rebuilds it from that data without running foreign code."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -25,8 +25,10 @@ _CHOSEN_ANEW = ("MODEL.DETECTOR.NUM_CLASSES", "MODEL.DETECTOR.DROPOUT")
 
 
 def _callable_parts() -> dict[str, Callable]:
-    """All that a checkpoint can call. Saved files hold these names and their arguments' names: keep both."""
-    parts: dict[str, Callable] = {part.__name__: part for part in _OWN_PARTS} | _DRAWN_ALIGNMENTS
+    """The only callables that a checkpoint may name. Saved files hold these names and their arguments' names."""
+    parts: dict[str, Callable] = dict(_DRAWN_ALIGNMENTS)
+    for part in _OWN_PARTS:
+        parts[part.__name__] = part
     for name, entry in DETECTORS.items():
         parts[name] = entry.detector
         if entry.loss:
@@ -44,12 +46,13 @@ def describe_model(tree: DictConfig) -> dict[str, Any]:
 
 
 def _plain(node: Any) -> Any:
+    """Convert a LazyConfig node to builtin types, with each callable replaced by its name."""
     if node is None or type(node) in (bool, int, float, str):
         return node
     if isinstance(node, Mapping):
         return {str(key): _plain(value) for key, value in node.items()}
     if isinstance(node, Sequence):
-        return [_plain(value) for value in node]
+        return list(map(_plain, node))
     for name, part in _callable_parts().items():
         if part is node:
             return name
@@ -63,10 +66,9 @@ def architecture_settings(architecture: dict[str, Any]) -> dict[str, Any]:
     name = architecture["detector"]["_target_"]
     loss, loss_name = DETECTORS[name].loss, (architecture["loss"] or {}).get("_target_")
     backbone = dict(architecture["detector"].get("backbone", {}))
-    if (
-        loss_name != (loss and loss.__name__)
-        or backbone.pop("_target_", "registered_backbone") != "registered_backbone"
-    ):
+    has_registered_loss = loss_name == (loss and loss.__name__)
+    has_registered_backbone = backbone.pop("_target_", "registered_backbone") == "registered_backbone"
+    if not (has_registered_loss and has_registered_backbone):
         raise KeyError(name)
     saved = flatten({"model": architecture})
     settings = {DETECTOR_NAME: name}
@@ -75,16 +77,23 @@ def architecture_settings(architecture: dict[str, Any]) -> dict[str, Any]:
             settings[key] = saved.get(setting.lazy_key, setting.default)
         elif is_unused_by(name, key):  # The recipe may have set it for its own detector.
             settings[key] = setting.default
-    pixels = {f"MODEL.PIXEL_{kind.upper()}": architecture[f"pixel_{kind}"] for kind in ("mean", "std")}
-    if channel := architecture["adapters"].get("channel"):  # The only size that an adapter has of its own.
-        settings["MODEL.ADAPTATION.POOLED_SIDE"] = channel["pooled_side"]
-    # Detectron2's two builds have slightly different keys.
-    known = flatten(default_config())
-    return settings | pixels | {key: value for key, value in flatten({"MODEL": backbone}).items() if key in known}
+    settings["MODEL.PIXEL_MEAN"] = architecture["pixel_mean"]
+    settings["MODEL.PIXEL_STD"] = architecture["pixel_std"]
+    channel_alignment = architecture["adapters"].get("channel")
+    if channel_alignment:  # No other adapter has a size of its own.
+        settings["MODEL.ADAPTATION.POOLED_SIDE"] = channel_alignment["pooled_side"]
+    known_keys = flatten(default_config())  # Detectron2's two builds have slightly different keys.
+    for key, value in flatten({"MODEL": backbone}).items():
+        if key in known_keys:
+            settings[key] = value
+    return settings
 
 
 def rebuild(description: Any, origin: str) -> Any:
-    """Build what `describe_model` described, in the checkpoint `origin`."""
+    """Build the object that an `architecture` or `preprocessing` entry of the checkpoint `origin` describes.
+
+    Raises an `InputError` if the description names a callable that is neither aqt's own nor a registered detector's.
+    """
     if isinstance(description, list):
         return [rebuild(item, origin) for item in description]
     if not isinstance(description, dict):
@@ -97,7 +106,9 @@ def rebuild(description: Any, origin: str) -> Any:
             "Or build the model from its recipe and use aqt.load_weights, or aqt train --eval-only."
         )
     arguments = {key: rebuild(value, origin) for key, value in description.items() if key != "_target_"}
+    if target is None:
+        return arguments
     try:
-        return arguments if target is None else _callable_parts()[target](**arguments)
+        return _callable_parts()[target](**arguments)
     except InputError as error:
         raise InputError(f"{origin} describes a model that cannot be built. {error}") from None

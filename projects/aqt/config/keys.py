@@ -23,22 +23,27 @@ _PATH_KEYS = ("OUTPUT_DIR", "MODEL.WEIGHTS")
 
 
 def flatten(node: Mapping[str, Any]) -> dict[str, Any]:
-    """{"A": {"B": 1}} to {"A.B": 1}."""
+    """Flatten nested sections into dotted keys, so that {"A": {"B": 1}} becomes {"A.B": 1}."""
     return dict(_leaves(node))
 
 
 def _leaves(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in node.items():
         key = f"{prefix}{name}"
-        yield from _leaves(value, f"{key}.") if isinstance(value, Mapping) else [(key, value)]
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{key}.")
+        else:
+            yield key, value
 
 
 def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """The inverse of `flatten`. Tuples become lists, which YAML can write."""
+    """Turn dotted keys into nested sections. Tuples become lists, which YAML can write."""
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         *sections, name = key.split(".")
-        node = reduce(lambda parent, section: parent.setdefault(section, {}), sections, nested)
+        node = nested
+        for section in sections:
+            node = node.setdefault(section, {})
         node[name] = list(value) if isinstance(value, tuple) else value
     return nested
 
@@ -47,7 +52,10 @@ def unknown_key(key: str, known: Collection[str], origin: str) -> InputError:
     """The error for a key that does not exist, with the closest of the `known` ones."""
     key = shortened(key)
     close = difflib.get_close_matches(key, known, n=1)
-    return InputError(f"{origin}: there is no config key {key}." + (f" Did you mean {close[0]}?" if close else ""))
+    message = f"{origin}: there is no config key {key}."
+    if close:
+        message += f" Did you mean {close[0]}?"
+    return InputError(message)
 
 
 def set_keys(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
@@ -67,7 +75,8 @@ def set_keys(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
         except (TypeError, ValueError, OverflowError):
             raise InputError(f"{origin}: {key} takes a value like {defaults[key]!r}, not {value!r:.80}.") from None
         # Names and paths are escaped by `literal`. Elsewhere, OmegaConf would fill in environment variables.
-        if key not in _PATH_KEYS and defaults[key] != () and any(mark in str(coerced) for mark in ("${", "???")):
+        is_escaped_later = key in _PATH_KEYS or defaults[key] == ()
+        if not is_escaped_later and ("${" in str(coerced) or "???" in str(coerced)):
             raise InputError(f"{origin}: {key} is {value!r:.80}, but a YAML recipe has no references or blanks.")
         _set(cfg, key, coerced)
 
@@ -89,16 +98,21 @@ def _take_defaults_of(detector: str, cfg: CfgNode) -> None:
 
 
 def _coerce(value: Any, like: Any) -> Any:
+    """Convert `value` to the type of the default `like`. Raises TypeError or ValueError if it does not fit."""
     if isinstance(like, str):
         return "" if value in ("''", '""') else _text(value)
     if isinstance(value, str):
         # A list that starts empty holds names, and a folder may be called 2024.
         parsed = _parsed(value)
-        value = parsed if like != () or isinstance(parsed, list | tuple | str) else value
+        if like != () or isinstance(parsed, list | tuple | str):
+            value = parsed
     if isinstance(like, list | tuple):
-        items = value if isinstance(value, list | tuple) else [value]
-        are_names = like == () or (like and isinstance(like[0], str))
-        return type(like)(_text(item) if are_names else _item(item, like) for item in items)
+        if not isinstance(value, list | tuple):
+            value = [value]
+        holds_names = like == () or (like and isinstance(like[0], str))
+        if holds_names:
+            return type(like)(map(_text, value))
+        return type(like)(_item(item, like) for item in value)
     if like is None:
         return _item(value, ())
     if isinstance(like, bool) != isinstance(value, bool) or type(like)(value) != value:
@@ -117,15 +131,18 @@ def _text(value: Any) -> str:
 
 
 def _item(value: Any, like: Sequence[Any]) -> Any:
-    """An entry of the list `like`. Never a map, whose `_target_` Detectron2's `instantiate` could call."""
-    value = _parsed(value) if isinstance(value, str) else value
+    """Convert an entry of the list `like`. A map is refused, since Detectron2 could call its `_target_`."""
+    if isinstance(value, str):
+        value = _parsed(value)
     if like and isinstance(like[0], int | float):
         if not isinstance(value, int | float):
             raise TypeError
         return value
     if isinstance(value, list | tuple):
         return type(value)(_item(item, ()) for item in value)
-    return value if value is None or isinstance(value, int | float) else _text(value)
+    if value is None or isinstance(value, int | float):
+        return value
+    return _text(value)
 
 
 def _parsed(text: str) -> Any:
@@ -142,4 +159,5 @@ def literal(text: str) -> str:
     """Escape a name or path for a LazyConfig tree, which would read `${...}` in it as a reference."""
     if text == "???":
         raise InputError("A class or path is called ???, which a config takes for a missing value. Rename it.")
-    return re.sub(r"(\\*)(\$\{)?", lambda match: f"{match[1] * 2}\\${{" if match[2] else match[0], text)
+    # OmegaConf escapes `${` with a backslash, so the backslashes that are there already must be doubled.
+    return re.sub(r"(?<!\\)(\\*)\$\{", r"\1\1\\${", text)

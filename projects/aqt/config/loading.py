@@ -1,4 +1,4 @@
-"""From recipe files and overrides to a config, and back to a file."""
+"""Loads a config from recipe files and overrides, and writes one back as YAML."""
 
 import difflib
 import os
@@ -49,8 +49,10 @@ def get_config(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> CfgN
     _merge_yaml(cfg, path, (), [])
     if len(overrides) % 2:
         raise InputError(f"Overrides of a YAML recipe come in pairs, KEY VALUE, after flags. Got: {list(overrides)}")
-    values = [os.fspath(value) if isinstance(value, os.PathLike) else value for value in overrides[1::2]]
-    set_keys(cfg, dict(zip(overrides[::2], values, strict=True)), "Overrides")
+    values = {}
+    for key, value in zip(overrides[::2], overrides[1::2], strict=True):
+        values[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    set_keys(cfg, values, "Overrides")
     return cfg
 
 
@@ -61,10 +63,15 @@ def lazy_recipe(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> tup
 
 
 def saved_values(cfg: CfgNode) -> dict[str, Any]:
-    """What a file must hold to give `cfg` back on either Detectron2 build, and on any device, as nested plain data."""
-    values = flatten(cfg)
-    own_keys = [key for key in declared_settings() if not is_unused_by(cfg.MODEL.DETECTOR.NAME, key)]
-    return nest({key: values[key] for key in (*own_keys, *changed_keys(cfg)) if key != "MODEL.DEVICE"})
+    """The nested values that a file needs to reproduce `cfg` on any device and either Detectron2 build."""
+    values, saved = flatten(cfg), {}
+    for key in declared_settings():
+        if not is_unused_by(cfg.MODEL.DETECTOR.NAME, key):
+            saved[key] = values[key]
+    for key in changed_keys(cfg):
+        saved[key] = values[key]
+    saved.pop("MODEL.DEVICE", None)
+    return nest(saved)
 
 
 def dump_config(cfg: CfgNode) -> str:
@@ -85,7 +92,11 @@ def _find(recipe: str | os.PathLike, folder: Path) -> Path:
 
 
 def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...], sizes: list[int]) -> None:
-    """`sizes` collects those of all files merged: a few that name each other many times would never end."""
+    """Merge a YAML recipe into `cfg`, after its `_BASE_` files.
+
+    `children` are the files that led to this one. `sizes` collects the sizes of all merged files, since a few that
+    name each other many times would never end.
+    """
     if path in children:
         raise InputError(f"{path} is its own _BASE_.")
     sizes.append(path.stat().st_size)
@@ -96,7 +107,9 @@ def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...], sizes: lis
     if not isinstance(values, dict):
         raise InputError(f"{path} holds no config keys.")
     bases = values.pop("_BASE_", [])
-    for base in bases if isinstance(bases, list) else [bases]:
+    if not isinstance(bases, list):
+        bases = [bases]
+    for base in bases:
         if not (isinstance(base, str) and base.lower().endswith(YAML_SUFFIXES)):
             raise InputError(f"{path}: _BASE_ takes .yaml or .yml files, not {base!r:.80}.")
         _merge_yaml(cfg, _find(base, path.parent), (*children, path), sizes)
@@ -105,8 +118,12 @@ def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...], sizes: lis
 
 def _lazy_keys() -> set[str]:
     """Every dotted key of a LazyConfig tree, and those of the sections above it."""
-    paths = [key.split(".") for key in flatten(to_lazy(default_config()))]
-    return {".".join(parts[:depth]) for parts in paths for depth in range(1, len(parts) + 1)}
+    keys = set()
+    for key in flatten(to_lazy(default_config())):
+        while key:
+            keys.add(key)
+            key = key.rpartition(".")[0]
+    return keys
 
 
 def _load_lazy(path: Path, overrides: Sequence[str]) -> DictConfig:
@@ -120,8 +137,9 @@ def _load_lazy(path: Path, overrides: Sequence[str]) -> DictConfig:
         raise unknown_key(str(error.full_key), _lazy_keys(), str(path)) from None
     finally:
         # The file may have imported a packaged recipe and edited it. The next import must get a fresh one.
-        for name in [name for name in sys.modules if name.startswith("aqt.configs.lazy")]:
-            del sys.modules[name]
+        for name in list(sys.modules):
+            if name.startswith("aqt.configs.lazy"):
+                del sys.modules[name]
     absent = object()
     for override in overrides:
         key, equals, _ = str(override).partition("=")

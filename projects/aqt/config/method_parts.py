@@ -1,4 +1,4 @@
-"""Which parts of a method a config asks for. This alone decides whether a run adapts."""
+"""Works out which parts of a method a config asks for. No other module decides whether a run adapts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class MethodParts:
-    """The parts that are switched on."""
+    """Says for each part of an adaptation method whether the config switches it on.
+
+    `averaging` is the EMA teacher, and `restyling` is the strong view that gives source images the target's look.
+    """
 
     alignment: bool
     averaging: bool

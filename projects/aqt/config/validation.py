@@ -1,4 +1,4 @@
-"""Checks that a config's settings are all honoured."""
+"""Checks that a run can honour every setting of its config, so that none is silently ignored."""
 
 import inspect
 import operator
@@ -18,7 +18,7 @@ from aqt.runtime.settings import Range, Setting, settings_taken_by
 
 
 def lazy_settings(tree: DictConfig) -> list[Setting]:
-    """The declared settings that a LazyConfig tree has a key for, as its detector declares them."""
+    """The declared settings that have a key in a LazyConfig, as the tree's detector declares them."""
     detector = registered_name(tree.model.detector.get("_target_"))
     return [setting for setting in declared_settings(detector).values() if setting.lazy_key]
 
@@ -39,7 +39,11 @@ def _check_range(value: Any, allowed: Range, name: str) -> None:
 def changed_keys(cfg: CfgNode) -> list[str]:
     """The keys whose values are not the defaults, and those that another project has added."""
     defaults = flatten(default_config())
-    return [key for key, value in flatten(cfg).items() if key not in defaults or value != defaults[key]]
+    changed = []
+    for key, value in flatten(cfg).items():
+        if key not in defaults or value != defaults[key]:
+            changed.append(key)
+    return changed
 
 
 def check_yaml(cfg: CfgNode) -> None:
@@ -62,7 +66,7 @@ def check_yaml(cfg: CfgNode) -> None:
 
 
 def is_unused_by(detector: str, key: str) -> bool:
-    """Whether `key` is a setting of other detectors alone."""
+    """Whether `key` is a detector's or a loss's setting that the detector named `detector` does not have."""
     is_detectors_key = key.startswith(("MODEL.DETECTOR.", "MODEL.LOSS.")) and key != DETECTOR_NAME
     return is_detectors_key and key not in detector_settings(detector)
 
@@ -77,7 +81,7 @@ def _check_value(value: Any, setting: Setting) -> None:
 
 
 def _check_sizes(values: Mapping[str, Any]) -> None:
-    """Detectron2's augmentations would fail only when an image comes."""
+    """Check the sizes of resizes and crops, on which Detectron2 would fail only at the first image."""
     for key in ("INPUT.MIN_SIZE_TRAIN", "INPUT.CROP.MIN_SIZE_BEFORE", "MODEL.RESNETS.OUT_FEATURES"):
         if not values[key]:
             raise InputError(f"{key} needs at least one value.")
@@ -86,25 +90,35 @@ def _check_sizes(values: Mapping[str, Any]) -> None:
             raise InputError(f"{key} cannot be negative, but it is {value}.")
     if values["INPUT.MIN_SIZE_TRAIN_SAMPLING"] == "range" and not operator.le(*values["INPUT.MIN_SIZE_TRAIN"]):
         raise InputError("INPUT.MIN_SIZE_TRAIN is a range, so its smaller size comes first.")
-    kind, size = values["INPUT.CROP.TYPE"], list(values["INPUT.CROP.SIZE"])
+    if values["INPUT.CROP.ENABLED"]:
+        _check_crop_size(values["INPUT.CROP.TYPE"], list(values["INPUT.CROP.SIZE"]))
+
+
+def _check_crop_size(kind: str, size: list[float]) -> None:
+    first, second = size
     if kind.startswith("relative"):
-        fits, wanted = all(0 < side <= 1 for side in size), "shares above 0 and at most 1"
+        wanted = "shares above 0 and at most 1"
+        fits = 0 < first <= 1 and 0 < second <= 1
     else:
-        fits, wanted = all(isinstance(side, int) and side > 0 for side in size), "whole numbers of pixels"
+        wanted = "whole numbers of pixels"
+        fits = isinstance(first, int) and isinstance(second, int) and min(size) > 0
     if kind == "absolute_range":
-        fits, wanted = fits and size[0] <= size[1], f"{wanted}, the smaller first"
-    if values["INPUT.CROP.ENABLED"] and not fits:
+        wanted += ", the smaller first"
+        fits = fits and first <= second
+    if not fits:
         raise InputError(f"With INPUT.CROP.TYPE {kind}, INPUT.CROP.SIZE takes {wanted}, not {size}.")
 
 
 def check_lazy(tree: DictConfig, origin: str) -> None:
     """Refuse misspelt keys, which assignment in a LazyConfig would create without complaint."""
-    if missing := [section for section in SECTIONS if section not in tree]:
+    missing = [section for section in SECTIONS if section not in tree]
+    if missing:
         raise InputError(f"{origin} must define {', '.join(missing)}.")
     reference = to_lazy(default_config())
     for section in ("train", "dataloader"):
         _check_names(tree[section], list(reference[section]), section, origin)
-    if missing := [f"train.{name}" for name in reference.train if name not in tree.train]:
+    missing = [f"train.{name}" for name in reference.train if name not in tree.train]
+    if missing:
         raise InputError(
             f"{origin} must define {', '.join(missing)}. Import `train` from a packaged recipe, and edit it."
         )
@@ -118,6 +132,7 @@ def _check_names(node: Mapping[Any, Any], known: list[str], prefix: str, origin:
 
 
 def _check_arguments(node: Any, prefix: str, origin: str) -> None:
+    """Check, recursively, that each lazy call passes only arguments that its target takes."""
     if isinstance(node, ListConfig):
         node = dict(enumerate(node))
     if not isinstance(node, Mapping):
@@ -128,6 +143,7 @@ def _check_arguments(node: Any, prefix: str, origin: str) -> None:
         names = [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
         takes_any_name = len(names) < len(parameters) and not settings
         if not takes_any_name:
-            _check_names(node, names + [setting.name for setting in settings], prefix, origin)
+            setting_names = [setting.name for setting in settings]
+            _check_names(node, names + setting_names, prefix, origin)
     for name, child in node.items():
         _check_arguments(child, f"{prefix}.{name}".lstrip("."), origin)

@@ -1,4 +1,4 @@
-"""From a dataset's name or path to its labels, its classes or its images."""
+"""Looks up a dataset by its name or path, and gives its labels, its classes or its images."""
 
 from difflib import get_close_matches
 from pathlib import Path
@@ -15,8 +15,6 @@ from aqt.data.images.reading import IMAGE_SUFFIXES, find_files
 from aqt.data.labelled import LabelledSet
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import reading, shortened, user_path
-
-__all__ = ["LabelledSet", "dataset_class_names", "image_summary", "list_images", "load_labelled", "register_benchmarks"]
 
 
 def register_benchmarks() -> None:
@@ -36,29 +34,33 @@ def load_labelled(dataset: str, images: str = "", split: str = "") -> LabelledSe
         split: "train" or "val": which to take if the path holds several, as a data.yaml does.
     """
     benchmark = _benchmark(dataset, images)
-    return benchmark.load() if benchmark else check_labels(dataset, _read(dataset, images, split))
+    if benchmark:
+        return benchmark.load()
+    return check_labels(dataset, _read(dataset, images, split))
 
 
 def dataset_class_names(dataset: str, images: str = "", split: str = "") -> list[str]:
     """The classes that `load_labelled` gives, without opening an image, or any file for a benchmark."""
-    if benchmark := _benchmark(dataset, images):
+    benchmark = _benchmark(dataset, images)
+    if benchmark:
         return list(benchmark.class_names)
     return distinct_classes(_read(dataset, images, split).class_names)
 
 
 def list_images(dataset: str) -> list[str]:
     """The image files of a folder, at any depth, or of a registered name. No benchmark label is read."""
-    if benchmark := _benchmark(dataset):
+    benchmark = _benchmark(dataset)
+    if benchmark:
         files = benchmark.images()
     elif dataset in DatasetCatalog:
         files = registered_images(dataset)
-    elif (path := _existing(dataset)).is_dir():
-        files = find_files(path)
+    elif _existing(dataset).is_dir():
+        files = find_files(user_path(dataset))
     else:
         raise InputError(f"{dataset} is a file; give a folder of images")
     if not files:
-        skipped = "".join(f"; {line}" for line in image_summary(dataset))
-        raise InputError(f"{dataset} holds no images ({', '.join(IMAGE_SUFFIXES)}){skipped}")
+        problem = f"{dataset} holds no images ({', '.join(IMAGE_SUFFIXES)})"
+        raise InputError("; ".join([problem, *image_summary(dataset)]))
     return [str(file) for file in files]
 
 
@@ -75,7 +77,9 @@ def _benchmark(dataset: str, images: str = "") -> Split | None:
     source = DatasetCatalog.data.get(dataset, SPLITS.get(dataset))
     if source and images:
         raise InputError(f"{dataset} is a registered dataset with images of its own; do not give {images}")
-    return source if isinstance(source, Split) else None
+    if isinstance(source, Split):
+        return source
+    return None
 
 
 def _read(dataset: str, images: str, split: str) -> Labels:

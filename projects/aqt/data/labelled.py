@@ -14,13 +14,13 @@ logger = logging.getLogger(__name__)
 
 
 def class_spelling(name: str) -> str:
-    """A class name without what does not show: no-break or doubled spaces, and macOS's split accents."""
+    """Normalise the invisible parts of a class name: no-break or doubled spaces, and split accents."""
     return " ".join(normalize("NFC", name).split())
 
 
 @lru_cache(maxsize=4096)  # called for every box
 def class_key(name: str) -> str:
-    """Two names with the same key are the same class."""
+    """The form of a class name by which classes are compared. It ignores case, spacing and Unicode variants."""
     return class_spelling(normalize("NFKC", name).casefold())
 
 
@@ -74,7 +74,9 @@ class LabelledSet:
 
     def box_counts(self) -> list[int]:
         """The number of boxes of each class, without crowd regions and difficult objects."""
-        counts = Counter(
-            box["category_id"] for record in self.records for box in record["annotations"] if not box["iscrowd"]
-        )
-        return [counts[index] for index in range(len(self.class_names))]
+        counts = [0] * len(self.class_names)
+        for record in self.records:
+            for box in record["annotations"]:
+                if not box["iscrowd"]:
+                    counts[box["category_id"]] += 1
+        return counts

@@ -21,8 +21,9 @@ from detectron2.data.common import DatasetFromList
 from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
-from aqt.data.catalog import LabelledSet, list_images, load_labelled
+from aqt.data.catalog import list_images, load_labelled
 from aqt.data.images.reading import check_images
+from aqt.data.labelled import LabelledSet
 from aqt.runtime.cores import usable_cores
 from aqt.runtime.errors import InputError
 from aqt.runtime.signals import STOP_SIGNALS
@@ -31,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 Record = dict[str, Any]
 MapRecord = Callable[[Record], Record]
-Key = tuple[int, Sequence[int]]
+Key = tuple[int, Sequence[int]]  # a record's index, and the seed of its augmentation
 
 MAX_UNREADABLE_SHARE = 0.01
 
@@ -44,6 +45,7 @@ def with_image_folders(datasets: Sequence[str], images: Sequence[str]) -> list[t
 
 
 def check_batch_size(images: int, processes: int) -> None:
+    """Raise an `InputError` unless the processes can share a batch of this many images equally."""
     if images % max(processes, 1):
         raise InputError(
             f"{processes} processes cannot share a batch of {images} images equally. "
@@ -52,17 +54,20 @@ def check_batch_size(images: int, processes: int) -> None:
 
 
 def source_records(*, datasets: Sequence[str], images: Sequence[str], class_names: Sequence[str]) -> list[Record]:
-    """The labelled images of `datasets`, their classes numbered as in `class_names`."""
-    sets = [
-        load_labelled(*pair, split="train").with_classes(list(class_names))
-        for pair in with_image_folders(datasets, images)
-    ]
-    return [record for labelled in sets for record in labelled.records]
+    """Load the labelled images of all `datasets`, with their classes numbered as in `class_names`."""
+    records = []
+    for dataset, folder in with_image_folders(datasets, images):
+        records += load_labelled(dataset, folder, split="train").with_classes(list(class_names)).records
+    return records
 
 
 def target_records(*, datasets: Sequence[str]) -> list[Record]:
-    """The images of `datasets`, and nothing else of them."""
-    return [{"file_name": name, "is_target": True} for dataset in datasets for name in list_images(dataset)]
+    """List the images of all `datasets` as target records, which hold a file name and no labels."""
+    records = []
+    for dataset in datasets:
+        for file_name in list_images(dataset):
+            records.append({"file_name": file_name, "is_target": True})
+    return records
 
 
 @lru_cache(maxsize=4)
@@ -103,13 +108,14 @@ def _leave_stopping_to_the_parent(_: int) -> None:
 
 
 def _load(samples: _Samples, batches: Iterable[list[Key]], workers: int) -> Iterator[list[Record | InputError]]:
+    on_linux = sys.platform == "linux"
     loader = DataLoader(
         samples,
         batch_sampler=batches,
         num_workers=min(workers, usable_cores()),
         # A process that was spawned would spawn its workers, and a LazyConfig's own mapper cannot be pickled.
-        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
-        worker_init_fn=_leave_stopping_to_the_parent if sys.platform == "linux" else None,
+        multiprocessing_context="fork" if workers and on_linux else None,
+        worker_init_fn=_leave_stopping_to_the_parent if on_linux else None,
         collate_fn=list,
         pin_memory=torch.cuda.is_initialized(),
         generator=torch.Generator(),  # leaves the global generator, which dropout draws from, alone
@@ -118,7 +124,11 @@ def _load(samples: _Samples, batches: Iterable[list[Key]], workers: int) -> Iter
 
 
 class TrainingLoader:
-    """An endless stream of shuffled epochs, of which each process takes its share of every batch."""
+    """Yields training batches without end, from shuffled epochs. Each process takes its share of a batch.
+
+    A batch depends only on the seed and the step. An unreadable image is logged and replaced by the next one, and
+    more than 1% of such images raise an `InputError`.
+    """
 
     def __init__(
         self,
@@ -130,9 +140,12 @@ class TrainingLoader:
         stream: int,
         order: int,
     ) -> None:
-        """
+        """Set up the loader. It starts no worker and reads no image until `batches` is iterated.
+
         Args:
-            total_batch_size: images a step, over all processes.
+            records: the images, as Detectron2's standard dicts.
+            mapper: turns a record into the model's input.
+            total_batch_size: the images in a step, over all processes.
             stream: loaders with different numbers here augment independently.
             order: loaders with the same number here, and as many records, draw the same indices.
         """
@@ -142,17 +155,16 @@ class TrainingLoader:
         self.samples = _Samples(records, mapper)
         self.size = len(records)
         self._unreadable: set[int] = set()
-        self.total_batch_size, self.workers, self.stream, self.order = (
-            total_batch_size,
-            workers,
-            stream,
-            order,
-        )
+        self.total_batch_size = total_batch_size
+        self.workers = workers
+        self.stream = stream
+        self.order = order
 
     def batches(self, seed: int, first_step: int = 0) -> Iterator[list[Record]]:
+        """Yield this process's mapped images for each step from `first_step` on."""
         keys = (self._keys(seed, step) for step in itertools.count(first_step))
         for step, batch in enumerate(_load(self.samples, keys, self.workers), first_step):
-            yield [self._readable(*drawn) for drawn in zip(batch, self._keys(seed, step), strict=True)]
+            yield list(map(self._readable, batch, self._keys(seed, step)))
 
     def _readable(self, sample: Record | InputError, key: Key) -> Record:
         """The sample or, in place of an unreadable image, the next one in the dataset."""
@@ -169,22 +181,21 @@ class TrainingLoader:
 
     def _keys(self, seed: int, step: int) -> list[Key]:
         positions = range(step * self.total_batch_size, (step + 1) * self.total_batch_size)
-        return [
-            (
-                int(_shuffled(self.size, seed, self.order, n // self.size)[n % self.size]),
-                [seed, self.stream, n],
-            )
-            for n in positions[comm.get_rank() :: comm.get_world_size()]
-        ]
+        keys: list[Key] = []
+        for position in positions[comm.get_rank() :: comm.get_world_size()]:
+            epoch, place = divmod(position, self.size)
+            index = int(_shuffled(self.size, seed, self.order, epoch)[place])
+            keys.append((index, [seed, self.stream, position]))
+        return keys
 
 
 class EvaluationLoader:
-    """This process's share of the images, one at a time, so that no padding touches a score."""
+    """Yields this process's share of a test set, one image at a time, so that padding changes no score."""
 
     def __init__(self, dataset: LabelledSet, mapper: MapRecord, workers: int) -> None:
         self.dataset = dataset
         share = dataset.records[comm.get_rank() :: comm.get_world_size()]
-        self.records = [{key: record[key] for key in ("file_name", "image_id")} for record in share]
+        self.records = [{"file_name": record["file_name"], "image_id": record["image_id"]} for record in share]
         self.mapper, self.workers = mapper, workers
 
     def check_images(self) -> None:
@@ -207,7 +218,8 @@ class EvaluationLoader:
 def evaluation_loaders(
     *, datasets: Sequence[str], images: Sequence[str], mapper: MapRecord, workers: int
 ) -> list[EvaluationLoader]:
-    return [
-        EvaluationLoader(load_labelled(*pair, split="val"), mapper, workers)
-        for pair in with_image_folders(datasets, images)
-    ]
+    """Build an `EvaluationLoader` for each dataset. `images` is empty, or has a folder for each."""
+    loaders = []
+    for dataset, folder in with_image_folders(datasets, images):
+        loaders.append(EvaluationLoader(load_labelled(dataset, folder, split="val"), mapper, workers))
+    return loaders

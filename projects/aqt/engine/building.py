@@ -1,4 +1,4 @@
-"""From a config to a model on its device."""
+"""Builds the model that a config describes, on its device, and loads weights into it."""
 
 from copy import deepcopy
 from pathlib import Path
@@ -24,17 +24,19 @@ from aqt.runtime.text_files import user_path
 
 
 def as_tree(cfg: CfgNode | DictConfig) -> DictConfig:
-    """A checked LazyConfig tree that may be changed, from either kind of config."""
+    """Check a YAML config or a LazyConfig, and return it as a new LazyConfig tree that the caller may change."""
     if isinstance(cfg, CfgNode):
         check_yaml(cfg)
-    tree = to_lazy(cfg) if isinstance(cfg, CfgNode) else deepcopy(cfg)
+        tree = to_lazy(cfg)
+    else:
+        tree = deepcopy(cfg)
     check_ranges(tree)
     tree.train.output_dir = literal(str(user_path(tree.train.output_dir)))
     return tree
 
 
 def build_model(tree: DictConfig) -> AdaptiveDetector:
-    """The tree's model with newly drawn weights, on its device."""
+    """Build the model of a LazyConfig tree on its device, with random weights."""
     device = checked_device(tree.train.device)
     if device.index is not None and comm.get_world_size() > 1:
         raise InputError(f"MODEL.DEVICE is {device}, but each process needs its own GPU. Use cuda.")
@@ -56,7 +58,11 @@ def compile_layers(model: AdaptiveDetector, **options: Any) -> None:
 
 
 def load_into(model: AdaptiveDetector, checkpoint: dict[str, Any], origin: str, tree: DictConfig) -> None:
-    """`apply_checkpoint`, which also refuses settings under which weights of the same shapes compute something else."""
+    """Load a checkpoint into the model that `tree` describes. `origin` names the file in messages.
+
+    Unlike `apply_checkpoint`, it also refuses settings, such as the number of heads, under which weights of the same
+    shapes compute something else.
+    """
     saved = flatten({"model": checkpoint.get("architecture", {})})
     apply_checkpoint(model, checkpoint, origin, list(tree.train.init_classes))
     for setting in lazy_settings(tree):

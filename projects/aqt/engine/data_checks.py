@@ -81,7 +81,7 @@ def _file_size(record: Record) -> int:
 
 
 def _middle_bytes(record: Record) -> bytes:
-    """Tells most uncompressed images apart, although their files all have one size."""
+    """Hash the middle of a file. That tells most uncompressed images apart, whose files all have one size."""
     with Path(record["file_name"]).open("rb") as file:
         file.seek(os.fstat(file.fileno()).st_size // 2)
         return hashlib.sha256(file.read(_SAMPLE_BYTES)).digest()

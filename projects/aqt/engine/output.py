@@ -1,4 +1,4 @@
-"""A run's output folder: who may write to it, and what stays of an earlier run."""
+"""Locks a run's output folder, and deals with the files that an earlier run left in it."""
 
 import fcntl
 import logging
@@ -22,7 +22,7 @@ _TEST_FOLDERS = "test[0-9]*_*"  # With several test sets, each has a folder for 
 
 
 def check_unused(folder: Path, resume: bool) -> None:
-    """For a command that trains: refuse a folder with any files but those of a run, which only `resume` may touch."""
+    """Refuse an output folder that holds other files than a run's, or that holds a run unless `resume` is set."""
     if holds_checkpoints(folder) and not resume:
         raise InputError(f"{folder} holds a run already. Continue it with --resume, or choose another --output.")
     if not (folder / _LOCK).exists():  # Otherwise its files are those of a run, if only of one that failed early.

@@ -55,7 +55,7 @@ def read_saved_config(path: Path) -> dict[str, Any]:
 
 
 def check_training_unchanged(cfg: CfgNode | DictConfig, folder: Path) -> None:
-    """For a run with no step left: refuse data and settings other than those that it was trained with.
+    """Refuse to resume a finished run with other data or settings than it was trained with.
 
     They could have no effect, and the saved config would then describe a run that never took place.
     """

@@ -1,4 +1,4 @@
-"""A run's checkpoints: when they are written, which are kept, and which one a resumed run starts from."""
+"""Writes and prunes a run's checkpoints, and finds the one that a resumed run starts from."""
 
 import logging
 import re
@@ -17,8 +17,9 @@ FINAL = "model_final.pth"
 
 
 def numbered_checkpoints(folder: Path) -> list[Path]:
-    """Oldest first."""
-    return sorted((path for path in folder.glob("model_*.pth") if re.fullmatch(r"model_\d{7,}", path.stem)), key=_step)
+    """The periodic checkpoints in a run's folder, model_<step>.pth, from the oldest to the newest."""
+    paths = [path for path in folder.glob("model_*.pth") if re.fullmatch(r"model_\d{7,}", path.stem)]
+    return sorted(paths, key=_step)
 
 
 def _step(path: Path) -> int:
@@ -26,18 +27,25 @@ def _step(path: Path) -> int:
 
 
 def _named_checkpoints(folder: Path) -> list[Path]:
-    """Those whose step only their content tells."""
+    """The checkpoints without a step in their name: the final one, and any that `last_checkpoint` names."""
     pointer = folder / "last_checkpoint"
-    paths = {folder / FINAL, folder / pointer.read_text().strip()} if pointer.is_file() else {folder / FINAL}
-    return sorted(path for path in paths.difference(numbered_checkpoints(folder)) if path.is_file())
+    paths = {folder / FINAL}
+    if pointer.is_file():
+        paths.add(folder / pointer.read_text().strip())
+    return sorted(filter(Path.is_file, paths.difference(numbered_checkpoints(folder))))
 
 
 def holds_checkpoints(folder: Path) -> bool:
+    """Whether `folder` holds any checkpoint file of a run. No file is checked for damage."""
     return bool(_named_checkpoints(folder) or numbered_checkpoints(folder))
 
 
 def newest_checkpoint(folder: Path) -> tuple[Path, dict[str, Any]] | None:
-    """The whole checkpoint with the latest step. A kill can leave `last_checkpoint` naming an older one."""
+    """The path and content of the readable checkpoint with the latest step, or None if there is none.
+
+    It does not rely on `last_checkpoint`, which a kill can leave naming an older one. A damaged file is passed over
+    with a warning, and raises an `InputError` if no other is left.
+    """
     newest, latest_step, problems = None, -1, []
     numbered = numbered_checkpoints(folder)
     for path in [*_named_checkpoints(folder), *reversed(numbered)]:
@@ -60,14 +68,20 @@ def newest_checkpoint(folder: Path) -> tuple[Path, dict[str, Any]] | None:
 
 
 class CheckpointHook(HookBase):
-    """Saves every `period` steps, and whenever training ends in good order."""
+    """Saves a checkpoint every `period` steps, on an interrupt, and as model_final.pth when training ends."""
 
     def __init__(self, folder: Path, description: dict[str, Any], *, period: int, keep: int) -> None:
-        """A `period` of 0 saves only at the end, and a `keep` of 0 keeps all."""
+        """Set up the hook to write into `folder`.
+
+        Args:
+            description: the entries that all checkpoints of the run share, such as `architecture`.
+            period: the steps between checkpoints. 0 saves only at the end.
+            keep: how many periodic checkpoints stay. 0 keeps all.
+        """
         self.folder, self.description, self.period, self.keep = folder, description, period, keep
 
     def before_train(self) -> None:
-        # No step is left that would save it.
+        # A resumed run with no step left still needs its final checkpoint.
         if self.trainer.start_iter == self.trainer.max_iter or self.trainer.method.stop_reason:
             self.save(FINAL, self.trainer.iter - 1)
 
@@ -79,6 +93,7 @@ class CheckpointHook(HookBase):
             self.save(FINAL, trainer.iter)
 
     def save(self, name: str, step: int) -> None:
+        """Write the state after `step` to the file `name`, and delete the oldest periodic checkpoints."""
         trainer = self.trainer
         # A teacher has no adapters, so the student's are kept beside it.
         weights = trainer.model.state_dict() | trainer.method.delivered_model.state_dict()
@@ -89,7 +104,8 @@ class CheckpointHook(HookBase):
         logger.info("Saving checkpoint to %s", self.folder / name)
         write_checkpoint(self.folder / name, content)
         write_atomically(self.folder / "last_checkpoint", name)  # Detectron2's tools read it.
-        # Only now that a newer one is whole. Any with a later step were passed over as damaged.
-        older = [path for path in numbered_checkpoints(self.folder) if _step(path) <= step]
-        for path in older[: -self.keep] if self.keep else []:
-            path.unlink()
+        # Prune only now that a newer checkpoint is whole. Any with a later step were passed over as damaged.
+        if self.keep:
+            older = [path for path in numbered_checkpoints(self.folder) if _step(path) <= step]
+            for path in older[: -self.keep]:
+                path.unlink()

@@ -1,4 +1,4 @@
-"""The steps at which a run's alignment, teacher and strong views start."""
+"""Works out the steps at which a run's alignment, teacher and strong views start."""
 
 from typing import Any
 

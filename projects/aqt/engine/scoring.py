@@ -16,38 +16,36 @@ Results = dict[str, Any]
 
 
 class Scorer:
-    """Checks the test sets at once, and scores the model on each whenever it is called.
+    """Scores a model on each test set of a config whenever it is called, and keeps the result as `latest`.
 
-    With several sets, results and results.json are nested under `test<index>_<name>`.
+    The constructor reads and checks the labels, so that a mistake shows before training. With several sets, the
+    results and results.json are nested under `test<index>_<name>`.
     """
 
     def __init__(self, tree: DictConfig, model: AdaptiveDetector) -> None:
         self.model = model
         self.precision = choose_precision(tree.train.precision, model.device)
         loaders = build(tree.dataloader.test)
-        self.loaders = {
-            f"test{index}_{Path(loader.dataset.name).stem}" if len(loaders) > 1 else "": loader
-            for index, loader in enumerate(loaders)
-        }
-        self.evaluators = {
-            name: AP50Evaluator(loader.dataset, model.class_names or None, str(Path(tree.train.output_dir, name)))
-            for name, loader in self.loaders.items()
-        }
+        self.loaders, self.evaluators = {}, {}
+        for index, loader in enumerate(loaders):
+            name = f"test{index}_{Path(loader.dataset.name).stem}" if len(loaders) > 1 else ""
+            output_dir = str(Path(tree.train.output_dir, name))
+            self.loaders[name] = loader
+            self.evaluators[name] = AP50Evaluator(loader.dataset, model.class_names or None, output_dir)
         self.latest: Results = {}
 
     def __call__(self, model: AdaptiveDetector | None = None) -> Results:
-        """`model` is another with the same classes, such as the teacher."""
+        """Score the scorer's own model, or `model`: another with the same classes, such as the teacher."""
         with autocast(self.model.device, self.precision), explain_out_of_memory("Lower INPUT.MAX_SIZE_TEST."):
-            results = {
-                name: inference_on_dataset(model or self.model, loader, self.evaluators[name])
-                for name, loader in self.loaders.items()
-            }
+            results = {}
+            for name, loader in self.loaders.items():
+                results[name] = inference_on_dataset(model or self.model, loader, self.evaluators[name])
         self.latest = results.get("", results)
         return self.latest
 
 
 class EvaluationHook(hooks.EvalHook):
-    """Also scores a run that stopped on a collapse, but none that is interrupted or has failed."""
+    """Evaluates periodically and at the end of a run, also after a collapse, but not after an interrupt or error."""
 
     def after_step(self) -> None:
         if not (self.trainer.interrupted or self.trainer.method.stop_reason):

@@ -8,7 +8,10 @@ from fvcore.common.history_buffer import HistoryBuffer
 
 
 class BoundedEventStorage(EventStorage):
-    """The base class keeps a million values of each scalar: gigabytes in a long run. Its writers read 1,000."""
+    """An `EventStorage` that keeps the last 1,000 values of each scalar, which is all that writers read.
+
+    Detectron2's own keeps a million, which takes gigabytes in a long run.
+    """
 
     def __init__(self, start_iter: int) -> None:
         super().__init__(start_iter)

@@ -17,7 +17,10 @@ RECALL_LEVELS = np.linspace(0, 1, 101)
 
 
 class Matches(NamedTuple):
-    """Detections and what became of them. One that is neither a hit nor a miss fell on an ignored label."""
+    """An image's detections, each marked as a true positive (hit) or a false one (miss) at each IoU threshold.
+
+    A detection that is neither fell on an ignored label.
+    """
 
     scores: np.ndarray  # [D]
     classes: np.ndarray  # [D]
@@ -27,8 +30,11 @@ class Matches(NamedTuple):
 
 def detection_limit(images: Iterable[list[dict]]) -> float:
     """How many detections of a class count in an image: COCO's 100, or all if some image has more such labels."""
-    counts = (Counter(label["category_id"] for label in labels if not label["iscrowd"]) for labels in images)
-    return math.inf if any(count > MAX_DETECTIONS for each in counts for count in each.values()) else MAX_DETECTIONS
+    for labels in images:
+        counts = Counter(label["category_id"] for label in labels if not label["iscrowd"])
+        if max(counts.values(), default=0) > MAX_DETECTIONS:
+            return math.inf
+    return MAX_DETECTIONS
 
 
 def match_image(
@@ -50,8 +56,10 @@ def match_image(
     ignored = np.array([label["iscrowd"] for label in labels], dtype=bool)
     difficult = ignored & np.array([label.get("difficult", 0) for label in labels], dtype=bool)
     crowd = ignored & ~difficult
-    overlaps = _overlaps(boxes, np.array([label["bbox"] for label in labels]).reshape(-1, 4), crowd)
-    overlaps[classes[:, None] != np.array([label["category_id"] for label in labels])] = 0
+    label_boxes = np.array([label["bbox"] for label in labels]).reshape(-1, 4)  # [G, 4]
+    label_classes = np.array([label["category_id"] for label in labels])  # [G]
+    overlaps = _overlaps(boxes, label_boxes, crowd)  # [D, G]
+    overlaps[classes[:, None] != label_classes] = 0
     on_crowd = overlaps[:, crowd].max(axis=1, initial=0)[:, None] >= IOU_THRESHOLDS
     best_difficult = overlaps[:, difficult].max(axis=1, initial=0)
     prefers_difficult = best_difficult > overlaps[:, ~ignored].max(axis=1, initial=0)
@@ -69,7 +77,7 @@ def match_image(
 
 
 def precision_curves(images: list[Matches], box_counts: dict[int, int]) -> np.ndarray:
-    """[classes, T, R]: the best precision at each recall level or above. Its mean over the levels is the AP.
+    """Compute the best precision at each recall level or above, [classes, T, R]. Its mean over R is the AP.
 
     `box_counts` gives the classes, and the number of labels of each.
     """

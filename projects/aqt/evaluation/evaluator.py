@@ -1,4 +1,4 @@
-"""The Detectron2 evaluator."""
+"""The evaluator that scores a detector by AP50, with Detectron2's `DatasetEvaluator` interface."""
 
 import logging
 from collections.abc import Sequence
@@ -66,7 +66,10 @@ class AP50Evaluator(DatasetEvaluator):
         self._matches: dict[int | str, Matches] = {}
 
     def process(self, inputs: list[dict], outputs: list[dict]) -> None:
-        """Each input has an `image_id`; each output has `instances` in the original image's pixels."""
+        """Match a batch's detections with the labels.
+
+        Each input has an `image_id`, and each output has `instances` in the original image's pixels.
+        """
         for image, output in zip(inputs, outputs, strict=True):
             image_id, instances = image["image_id"], output["instances"].to("cpu")
             if image_id not in self._labels:
@@ -83,12 +86,19 @@ class AP50Evaluator(DatasetEvaluator):
             )
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        """{"bbox": {"AP50", "AP50-<class>", "AP", "AP75"}} in percent; {} off the main process."""
+        """Gather all processes' matches, log the scores, and write them to the output folder.
+
+        Returns {"bbox": {"AP50", "AP50-<class>", "AP", "AP75"}} in percent, and {} in every process but the main
+        one.
+        """
         shares = comm.gather(self._matches, dst=0)
         if not comm.is_main_process():
             return {}
-        matches = {image_id: image for share in shares for image_id, image in share.items()}
-        if unseen := len(self._labels) - len(matches):
+        matches: dict[int | str, Matches] = {}
+        for share in shares:
+            matches |= share
+        unseen = len(self._labels) - len(matches)
+        if unseen:
             logger.warning("%d images were never given to the evaluator; their boxes count as missed", unseen)
         # In the dataset's order, so that equal scores rank the same on any number of processes.
         images = [matches[image_id] for image_id in self._labels if image_id in matches]
@@ -101,15 +111,13 @@ class AP50Evaluator(DatasetEvaluator):
         return {"bbox": report.bbox}
 
     def _report(self, precisions: np.ndarray, images_seen: int) -> Report:
-        """`precisions` is the AP in percent, [classes, IoU thresholds]."""
+        """Build the report from each class's AP in percent, [classes, IoU thresholds]."""
         dataset = self._dataset
         classes = {dataset.class_names[index]: count for index, count in self._box_counts.items()}
         at_50, at_75 = precisions[:, 0], precisions[:, 5]
-        bbox = {
-            "AP50": float(at_50.mean()),
-            **{f"AP50-{name}": float(value) for name, value in zip(classes, at_50, strict=True)},
-            "AP": float(precisions.mean()),
-            "AP75": float(at_75.mean()),
-        }
+        bbox = {"AP50": float(at_50.mean())}
+        for name, value in zip(classes, at_50, strict=True):
+            bbox[f"AP50-{name}"] = float(value)
+        bbox |= {"AP": float(precisions.mean()), "AP75": float(at_75.mean())}
         paper = published_for(dataset.benchmark, images_seen, list(classes))
         return Report(dataset.name, dataset.protocol, len(self._labels), classes, self._not_averaged, bbox, paper)

@@ -16,7 +16,7 @@ CURVES_FILE = "precision_recall.json"
 
 
 def curves_to_json(class_names: Iterable[str], curves: np.ndarray) -> str:
-    """`curves` is the precision at IoU 0.5, [classes, recall levels]."""
+    """The content of precision_recall.json, from the precision at IoU 0.5, [classes, recall levels]."""
     precision = dict(zip(class_names, curves.round(5).tolist(), strict=True))
     return json.dumps({"iou": 0.5, "recall": RECALL_LEVELS.round(2).tolist(), "precision": precision}) + "\n"
 
@@ -39,8 +39,8 @@ class Report:
 
     def to_text(self) -> str:
         """A table of AP50 by class for the log, with the paper's rows where they are comparable."""
-        keys = ["AP50", *(f"AP50-{name}" for name in self.classes), "AP", "AP75"]
-        rows: list[list] = [["this model", *(self.bbox[key] for key in keys)]]
+        scores = [self.bbox[f"AP50-{name}"] for name in self.classes]
+        rows: list[list] = [["this model", self.bbox["AP50"], *scores, self.bbox["AP"], self.bbox["AP75"]]]
         if self.paper:
             by_class = [self.paper.aqt_by_class[class_key(name)] for name in self.classes]
             rows += [

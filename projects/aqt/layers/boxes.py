@@ -5,19 +5,19 @@ from torch import Tensor
 
 
 def to_corners(boxes: Tensor) -> Tensor:
-    """(cx, cy, w, h) to (x0, y0, x1, y1)."""
+    """Convert boxes [..., 4] from (cx, cy, w, h) to (x0, y0, x1, y1)."""
     centre, size = boxes.chunk(2, dim=-1)
     return torch.cat((centre - size / 2, centre + size / 2), dim=-1)
 
 
 def to_centre_and_size(boxes: Tensor) -> Tensor:
-    """(x0, y0, x1, y1) to (cx, cy, w, h)."""
+    """Convert boxes [..., 4] from (x0, y0, x1, y1) to (cx, cy, w, h)."""
     low, high = boxes.chunk(2, dim=-1)
     return torch.cat(((low + high) / 2, high - low), dim=-1)
 
 
 def iou_and_giou(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """IoU and generalised IoU, each [...], of (cx, cy, w, h) boxes."""
+    """Compute the IoU and the generalised IoU, each [...], of two broadcastable sets of (cx, cy, w, h) boxes."""
     ax0, ay0, ax1, ay1 = to_corners(first).unbind(-1)
     bx0, by0, bx1, by1 = to_corners(second).unbind(-1)
     overlap = (ax1.minimum(bx1) - ax0.maximum(bx0)).relu() * (ay1.minimum(by1) - ay0.maximum(by0)).relu()

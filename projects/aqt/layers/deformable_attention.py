@@ -14,7 +14,11 @@ from aqt.ops import deformable_attention
 
 
 class DeformableAttention(nn.Module):
-    """Each query reads a few points near its reference, in every level."""
+    """Multi-scale deformable attention (Zhu et al., ICLR 2021).
+
+    Each query predicts offsets and weights for a few points near its reference in every level, and takes the
+    weighted sum of the values sampled there.
+    """
 
     def __init__(self, width: int, heads: int, levels: int, points: int) -> None:
         super().__init__()
@@ -36,7 +40,8 @@ class DeformableAttention(nn.Module):
         self.offsets.bias.data.copy_(rays.expand(heads, levels, points, 2).flatten())
 
     def forward(self, queries: Tensor, references: Tensor, tokens: Tensor, grid: TokenGrid) -> Tensor:
-        """
+        """Attend from each query to the tokens around its reference.
+
         Args:
             queries: [B, Q, C], with their position added.
             references: [B or 1, Q, 2] points or [B, Q, 4] (cx, cy, w, h) boxes, relative to the unpadded image.

@@ -1,4 +1,4 @@
-"""What a detector shows of its inside, for alignments to read.
+"""The intermediate features that a detector hands to the alignments.
 
 Shapes: B images, T tokens of all levels, Q object queries, C channels.
 """

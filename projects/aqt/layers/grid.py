@@ -54,19 +54,16 @@ class TokenGrid:
         self.unpadded = self.extent
         self.padding: Tensor | None = None
         if any(tuple(size) != tuple(padded_size) for size in image_sizes):
-            self.unpadded = self._tensor(
-                [
-                    [
-                        (
-                            _unpadded_cells(w, padded_size[1], columns),
-                            _unpadded_cells(h, padded_size[0], rows),
-                        )
-                        for rows, columns in self.level_shapes
-                    ]
-                    for h, w in image_sizes
-                ]
-            )
+            self.unpadded = self._tensor([self._unpadded_shapes(size, padded_size) for size in image_sizes])
             self.padding = (self.centres() > 1).any(dim=-1)
+
+    def _unpadded_shapes(self, image_size: Size, padded_size: Size) -> list[tuple[int, int]]:
+        """The (columns, rows) of each level that show an image of this size."""
+        (height, width), (padded_height, padded_width) = image_size, padded_size
+        shapes = []
+        for rows, columns in self.level_shapes:
+            shapes.append((_unpadded_cells(width, padded_width, columns), _unpadded_cells(height, padded_height, rows)))
+        return shapes
 
     def _tensor(self, values: list) -> Tensor:
         return torch.tensor(values, dtype=self._dtype).to(self._device, non_blocking=True)
@@ -74,7 +71,8 @@ class TokenGrid:
     def _axes(self, level: int, offset: float) -> tuple[Tensor, Tensor]:
         """(cell index + offset) / unpadded cells, along x [B, W] and y [B, H]."""
         rows, columns = self.level_shapes[level]
-        x, y = (torch.arange(cells, device=self._device, dtype=self._dtype) + offset for cells in (columns, rows))
+        x = torch.arange(columns, device=self._device, dtype=self._dtype) + offset
+        y = torch.arange(rows, device=self._device, dtype=self._dtype) + offset
         return x / self.unpadded[:, level, :1], y / self.unpadded[:, level, 1:]
 
     @staticmethod
@@ -83,23 +81,30 @@ class TokenGrid:
         return torch.broadcast_tensors(x[:, None], y[:, :, None])
 
     def centres(self) -> Tensor:
-        """[B, T, 2]: each cell's centre (x, y), relative to the unpadded image."""
-        axes = (self._axes(level, 0.5) for level in range(len(self.level_shapes)))
-        levels = [torch.cat(tuple(self._per_token(x[..., None], y[..., None])), dim=-1) for x, y in axes]
-        return torch.cat([level.flatten(1, 2) for level in levels], dim=1)
+        """Each token's centre (x, y), [B, T, 2], relative to the unpadded image."""
+        centres = []
+        for level in range(len(self.level_shapes)):
+            x, y = self._axes(level, 0.5)
+            x, y = self._per_token(x[..., None], y[..., None])
+            centres.append(torch.cat((x, y), dim=-1).flatten(1, 2))
+        return torch.cat(centres, dim=1)
 
     def position(self, channels: int, offset: float = 0.5) -> list[Tensor]:
-        """The sine code of each level, [B, H * W, C], y before x. On padding it is finite and never read."""
+        """The sine position encoding of each level, [B, H * W, C], with y's channels before x's.
+
+        On padded tokens it is finite, and never read.
+        """
         codes = []
         for level in range(len(self.level_shapes)):
-            x, y = self._per_token(*(sine_features(axis, channels // 2) for axis in self._axes(level, offset)))
+            x, y = self._axes(level, offset)
+            x, y = self._per_token(sine_features(x, channels // 2), sine_features(y, channels // 2))
             codes.append(torch.cat((y, x), dim=-1).flatten(1, 2))
         return codes
 
     def valid_ratios(self) -> Tensor:
-        """[B, L, 2]: the share of each level's (width, height) that shows the image."""
+        """The share of each level's (width, height) that shows the image and not padding, [B, L, 2]."""
         return self.unpadded / self.extent
 
     def split(self, tokens: Tensor) -> Sequence[Tensor]:
-        """Cut [B, T, ...] into one [B, H * W, ...] a level."""
+        """Cut the tokens of all levels, [B, T, ...], into one tensor [B, H * W, ...] for each level."""
         return tokens.split([rows * columns for rows, columns in self.level_shapes], dim=1)

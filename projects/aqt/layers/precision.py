@@ -1,4 +1,4 @@
-"""Leaving mixed precision for the parts that need every digit."""
+"""Switches mixed precision off for the parts of a model that need float32."""
 
 from contextlib import AbstractContextManager, nullcontext
 
@@ -6,4 +6,7 @@ import torch
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager:
-    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
+    """A context in which autocast is off on `device`. It does nothing on a device without autocast."""
+    if torch.amp.is_autocast_available(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()

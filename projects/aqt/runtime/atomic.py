@@ -11,7 +11,10 @@ from aqt.runtime.errors import InputError
 
 @contextmanager
 def open_atomically(path: Path) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` once it is whole and on the disk."""
+    """Open a new binary file, which replaces `path` only once the block has ended and it is on the disk.
+
+    If the block raises, `path` stays as it was. A failure to write becomes an `InputError`.
+    """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,8 +1,10 @@
-"""How many processes are worth starting."""
+"""Counts the CPU cores, which limit how many processes are worth starting."""
 
 import os
 
 
 def usable_cores() -> int:
-    """A cluster's scheduler may allow fewer cores than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of cores that this process may use. A cluster's scheduler may allow fewer than there are."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,9 +1,8 @@
-"""Places to write to that hold nothing of the user's."""
+"""Checks and chooses output paths, so that aqt overwrites nothing of the user's."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 from aqt.runtime.errors import InputError
@@ -28,19 +27,23 @@ def check_not_a_link(path: Path) -> None:
 
 
 def unused_path(path: Path) -> Path:
-    """`path` or, if that exists, the first that does not of `path` with 2, 3 and so on before its suffix."""
-    return numbered_path(path, first=2) if os.path.lexists(path) else path
+    """Return `path` if it is free, and otherwise the first free one of name2.ext, name3.ext and so on."""
+    if os.path.lexists(path):
+        return numbered_path(path, first=2)
+    return path
 
 
 def numbered_path(path: Path, first: int = 1) -> Path:
-    """The first that does not exist of `path` with a number from `first` on before its suffix."""
-    paths = (path.with_stem(f"{path.stem}{number}") for number in count(first))
-    return next(each for each in paths if not os.path.lexists(each))
+    """Add a number to the stem of `path`: the lowest from `first` on for which no such path exists."""
+    number = first
+    while os.path.lexists(path.with_stem(f"{path.stem}{number}")):
+        number += 1
+    return path.with_stem(f"{path.stem}{number}")
 
 
 @contextmanager
 def writing_into(folder: Path) -> Iterator[None]:
-    """Make the folder, and name it if that or opening a file in it fails."""
+    """Create `folder`, and turn an OSError from that or from the block into an `InputError` that names it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield

@@ -1,4 +1,4 @@
-"""The choice of device and precision, and the CPU's set-up."""
+"""Chooses the device and the precision, and sets up the CPU's memory allocator."""
 
 import ctypes
 import platform
@@ -14,38 +14,51 @@ _PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": 
 
 
 def default_device() -> str:
+    """Return "cuda" if PyTorch can use a GPU here, and otherwise "cpu"."""
     return "cuda" if has_usable_gpu() else "cpu"
 
 
 def checked_device(name: str) -> torch.device:
+    """Parse a device's name, and raise an `InputError` that says why if PyTorch cannot use that device."""
     try:
-        device = torch.empty(0, device=name).device if not name.startswith("cuda") else torch.device(name)
+        device = torch.device(name)
+        if device.type != "cuda":  # Only making a tensor shows whether this build has the device.
+            device = torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError):
         raise InputError(f'The device is "{name}", which PyTorch does not have here. Use "cpu" or "cuda".') from None
-    if device.type == "cuda" and (reason := why_no_gpu()):
+    if device.type != "cuda":
+        return device
+    reason = why_no_gpu()
+    if reason:
         raise InputError(f"The device is {name}, which PyTorch cannot use. {reason}")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+    if (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"The device is {name}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
     return device
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
-    """ "auto" is half precision only where the hardware has instructions for it."""
+    """The dtype that a precision's name stands for. "auto" is half precision where the hardware has it."""
     if name in _PRECISIONS:
         return _PRECISIONS[name]
     if name != "auto":
         raise InputError(f'The precision is "{name}". Use auto, {", ".join(_PRECISIONS)}.')
     if device.type == "cuda":
         generation = torch.cuda.get_device_capability(device)[0]
-        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
-    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
+        if generation >= 8:  # Ampere and later
+            return torch.bfloat16
+        if generation == 7:  # Volta and Turing
+            return torch.float16
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32
 
 
 @contextmanager
 def autocast(device: torch.device, precision: torch.dtype) -> Iterator[None]:
     """Run forward passes in `precision`. In float32, nothing is rounded to fewer bits."""
     mixed = nullcontext() if precision == torch.float32 else torch.autocast(device.type, dtype=precision)
-    with cudnn_settings(precision) if device.type == "cuda" else nullcontext(), mixed:
+    cudnn = cudnn_settings(precision) if device.type == "cuda" else nullcontext()
+    with cudnn, mixed:
         yield
 
 
@@ -53,6 +66,7 @@ def autocast(device: torch.device, precision: torch.dtype) -> Iterator[None]:
 def explain_out_of_memory(
     advice: str = "Lower SOLVER.IMS_PER_PASS, to 1 at least, which keeps the result; or INPUT.MAX_SIZE_TRAIN.",
 ) -> Iterator[None]:
+    """Turn running out of CPU or GPU memory in the block into an `InputError` that ends with `advice`."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:

@@ -7,6 +7,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -29,10 +30,14 @@ _TOO_DEEP = f"nested too deeply; the limit is {limits.NESTING} levels"
 
 
 def shortened(text: object, length: int = 300) -> str:
-    """A part of a message that quotes a file, which may hold anything. Invisible characters are spelt out."""
+    """Cut text from a file to `length` characters for an error message, and escape its invisible characters."""
     text = str(text)
-    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[:length])
-    return shown + "..." * (len(text) > length)
+    shown = ""
+    for letter in text[:length]:
+        shown += letter if letter.isprintable() else ascii(letter)[1:-1]
+    if len(text) > length:
+        shown += "..."
+    return shown
 
 
 @contextmanager
@@ -72,15 +77,16 @@ def _problem(error: Exception) -> str:
 
 
 def user_path(text: str | os.PathLike) -> Path:
-    """A path as a user typed it, with ~ for the home folder."""
+    """Turn a path that a user typed into a `Path`, with ~ expanded to the home folder."""
     # Path.expanduser raises at a name such as "~old".
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def text_lines(path: Path, limit: int) -> Iterator[tuple[str, str]]:
-    """Each line that is not blank, after its origin for messages."""
+    """Yield (origin, line) for each line that is not blank. The origin, "<path>, line <n>", is for messages."""
     for number, line in enumerate(io.StringIO(read_text(path, limit), newline=None), 1):
-        if line := line.strip():
+        line = line.strip()
+        if line:
             yield f"{path}, line {number}", line
 
 
@@ -131,8 +137,9 @@ def read_yaml(path: Path, loader: type[yaml.BaseLoader | yaml.SafeLoader]) -> An
         except yaml.MarkedYAMLError as error:  # its own text would quote the file's lines
             line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
             problem = shortened(", ".join(filter(None, [error.context, error.problem])))
-            hint = "; replace the file's no-break spaces by plain ones" * ("\xa0".encode() in content)
-            raise InputError(f"{path}{line}: not plain YAML: {problem}{hint}") from None
+            if "\xa0".encode() in content:
+                problem += "; replace the file's no-break spaces by plain ones"
+            raise InputError(f"{path}{line}: not plain YAML: {problem}") from None
         except yaml.reader.ReaderError as error:
             raise ValueError(f"not UTF-8 text at position {error.position}; save it as UTF-8") from None
 
@@ -202,25 +209,27 @@ def _yaml_root(parser: yaml.BaseLoader | yaml.SafeLoader) -> yaml.Node | None:
 
 
 def _checked_yaml(root: yaml.Node) -> yaml.Node:
-    """Walk the document level by level, as if its aliases were written out."""
+    """Return `root` if the document is within the limits on size and depth, with its aliases written out."""
     size, level = 0, [root]
     for _ in range(limits.NESTING + 1):
         size += sum(len(node.value) for node in level)  # characters of a scalar, entries of a collection
         if size > limits.SETTINGS_BYTES:
             raise ValueError(f"its aliases expand past the limit of {limits.SETTINGS_BYTES // limits.MIB} MiB")
-        level = [child for node in level for child in _children(node)]
+        level = list(chain.from_iterable(map(_children, level)))
         if not level:
             return root
     raise ValueError(_TOO_DEEP)
 
 
 def _children(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.SequenceNode):
+        return node.value
     if not isinstance(node, yaml.MappingNode):
-        return node.value if isinstance(node, yaml.SequenceNode) else []
+        return []
     seen = set()
     for key, _ in node.value:
         if isinstance(key, yaml.ScalarNode) and key.value != "<<":
             if key.value in seen:  # PyYAML would keep the last one without a word
                 raise ValueError(f"the key {key.value!r:.80} is given again in line {key.start_mark.line + 1}")
             seen.add(key.value)
-    return [child for pair in node.value for child in pair]
+    return list(chain.from_iterable(node.value))

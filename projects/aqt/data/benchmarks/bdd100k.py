@@ -47,7 +47,7 @@ _CLASS_OF_CATEGORY = {name: name for name in STREET_CLASSES} | {
     "bike": "bicycle",
 }
 _NOT_CLASSES = {"traffic light", "traffic sign", "other person", "other vehicle", "trailer"}
-_Frame = tuple[str, ImageLabels]  # after its time of day
+_Frame = tuple[str, ImageLabels]  # an image's time of day, and its labels
 
 
 def prepare_bdd100k(labels: str | None = None) -> None:
@@ -59,16 +59,19 @@ def prepare_bdd100k(labels: str | None = None) -> None:
         images = read_frames(path, name, ["daytime"])["daytime"]
         protocol = f"daytime images, {form} labels, boxes with their last row and column"
         dataset = save_split(BDD100K, name, Labels(list(STREET_CLASSES), images, [folders[split]], protocol))
-        names = (Path(record["file_name"]).relative_to(BDD100K.folder) for record in dataset.records)
-        write_atomically(_image_list(split), "".join(f"{name.as_posix()}\n" for name in names))
+        lines = []
+        for record in dataset.records:
+            lines.append(Path(record["file_name"]).relative_to(BDD100K.folder).as_posix() + "\n")
+        write_atomically(_image_list(split), "".join(lines))
     for split in {"train", "val"} - set(paths):
         print(f"bdd100k_daytime_{split} was not prepared: there is no {LABEL_FORMS[form].format(split=split)}")
 
 
 def find_labels(form: str | None) -> tuple[str, dict[str, Path]]:
-    """The form of labels that is asked for, or else the only one, and its path for each split that has it."""
+    """The form of the labels, and their path for each split that has them. None takes the only form there is."""
     form = form or _only_form()
-    if not (paths := _label_paths(form)):
+    paths = _label_paths(form)
+    if not paths:
         raise BDD100K.missing(f"There are no {form} labels in {BDD100K.folder}")
     return form, paths
 
@@ -87,8 +90,13 @@ def read_frames(path: Path, title: str, times: Collection[str]) -> dict[str, lis
     by_time: dict[str, list[ImageLabels]] = {time: [] for time in times}
     unknown = Counter[str]()
     for time, image in sorted(filter(None, frames), key=lambda frame: frame[1].file_name):
-        unknown.update(box.class_name for box in image.boxes if box.class_name not in STREET_CLASSES)
-        image.boxes = [box for box in image.boxes if box.class_name in STREET_CLASSES]
+        known_boxes = []
+        for box in image.boxes:
+            if box.class_name in STREET_CLASSES:
+                known_boxes.append(box)
+            else:
+                unknown[box.class_name] += 1
+        image.boxes = known_boxes
         by_time[time].append(image)
     if unknown:
         names = shortened(", ".join(map(repr, unknown)))
@@ -100,7 +108,7 @@ def read_frames(path: Path, title: str, times: Collection[str]) -> dict[str, lis
 
 
 def daytime_images(split: str) -> list[Path]:
-    """From the list that preparation wrote, so that no label file is opened."""
+    """The daytime images of "train" or "val". It reads the list that preparation wrote, and no labels."""
     lines = text_lines(BDD100K.require(_image_list(split)), limits.IMAGE_LIST_BYTES)
     return [BDD100K.require(BDD100K.folder / line) for _, line in lines]
 
@@ -110,8 +118,12 @@ def _image_list(split: str) -> Path:
 
 
 def _label_paths(form: str) -> dict[str, Path]:
-    paths = {split: BDD100K.folder / LABEL_FORMS[form].format(split=split) for split in ("train", "val")}
-    return {split: path for split, path in paths.items() if path.exists()}
+    paths = {}
+    for split in ("train", "val"):
+        path = BDD100K.folder / LABEL_FORMS[form].format(split=split)
+        if path.exists():
+            paths[split] = path
+    return paths
 
 
 def _only_form() -> str:
@@ -150,8 +162,12 @@ def _frame(frame: dict, origin: str, times: Collection[str]) -> _Frame | None:
         objects = frame["frames"][0]["objects"] if "frames" in frame else frame.get("labels")
         boxes = []
         for label in objects or ():
-            if (box := label.get("box2d")) and (category := class_key(label["category"])) not in _NOT_CLASSES:
-                x1, y1, x2, y2 = numbers([box[key] for key in ("x1", "y1", "x2", "y2")], "box2d")
+            box = label.get("box2d")
+            if not box:
+                continue
+            category = class_key(label["category"])
+            if category not in _NOT_CLASSES:
+                x1, y1, x2, y2 = numbers([box["x1"], box["y1"], box["x2"], box["y2"]], "box2d")
                 # x2 and y2 are the last column and row: BDD100k's own tools take the width as x2 - x1 + 1.
                 boxes.append(Box(_CLASS_OF_CATEGORY.get(category, category), [x1, y1, x2 + 1, y2 + 1]))
         return time, ImageLabels(origin, frame["name"].strip().removesuffix(".jpg") + ".jpg", boxes)

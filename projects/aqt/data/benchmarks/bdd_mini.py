@@ -50,7 +50,8 @@ def prepare_bdd_mini(labels: str | None = None, output: Path | None = None) -> N
 def write_fog(day_folder: str | Path, fog_folder: str | Path) -> None:
     """Write a foggy copy of each .jpg file, under the same name. The name alone decides its fog."""
     day_folder, fog_folder = Path(day_folder), Path(fog_folder)
-    if not (files := find_files(day_folder, (".jpg",))):
+    files = find_files(day_folder, (".jpg",))
+    if not files:
         raise InputError(f"{day_folder} holds no .jpg images")
     if fog_folder.resolve().is_relative_to(day_folder.resolve()):
         raise InputError(f"the foggy images need a folder outside {day_folder}")
@@ -60,7 +61,10 @@ def write_fog(day_folder: str | Path, fog_folder: str | Path) -> None:
 
 
 def choose_images(images: Iterable[ImageLabels], split: str, count: int) -> list[ImageLabels]:
-    """Up to `count` images, by their names alone. A quarter of the drives are for val, by day and by night."""
+    """Choose up to `count` images for "train" or "val", by a hash of their names.
+
+    A quarter of the drives are for "val", by day and by night, so the two splits share no drive.
+    """
 
     def is_val(image: ImageLabels) -> bool:
         return _digest(image.file_name.partition("-")[0]) % 4 == 0
@@ -71,7 +75,7 @@ def choose_images(images: Iterable[ImageLabels], split: str, count: int) -> list
 
 
 def _digest(name: str) -> int:
-    """Unlike a shuffle, it does not depend on the other frames, which differ between the forms of labels."""
+    """Hash a name. Unlike a shuffle, it does not depend on the other frames, which differ between label forms."""
     return int.from_bytes(hashlib.sha256(name.encode()).digest())
 
 

@@ -49,8 +49,10 @@ def clear_images(split: str) -> list[Path]:
 
 
 def foggy_images(split: str) -> list[Path]:
-    """In the order of the clear images, so that the same index is the same scene."""
-    return _counterparts(split, _FOGGY) if (CITYSCAPES.folder / _CLEAR).is_dir() else _files(split, _FOGGY)
+    """The foggy images of "train" or "val", in the clear images' order: the same index is the same scene."""
+    if (CITYSCAPES.folder / _CLEAR).is_dir():
+        return _counterparts(split, _FOGGY)
+    return _files(split, _FOGGY)
 
 
 def foggy_copy(clear_image: Path) -> Path:
@@ -92,7 +94,8 @@ def _read_mask(file: Path) -> ImageLabels:
     boxes = []
     for instance in np.unique(run_ids).tolist():
         # An instance is label * 1000 + n. A bare label, which marks a group, falls to 0 here.
-        if name := _CLASS_OF_LABEL.get(instance // 1000):
+        name = _CLASS_OF_LABEL.get(instance // 1000)
+        if name:
             own = run_ids == instance
             rows, columns = np.divmod(starts[own], ids.shape[1])
             corners = [columns.min(), rows[0], (columns + lengths[own]).max(), rows[-1] + 1]

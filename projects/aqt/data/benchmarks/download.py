@@ -29,7 +29,7 @@ class Download:
         return datasets_root() / self.name
 
     def prepared(self, file_name: str) -> Path:
-        """Preparation writes apart from the downloads, which may be read-only."""
+        """The path of a file that preparation writes. It lies apart from the downloads, which may be read-only."""
         return datasets_root() / "aqt" / file_name
 
     def missing(self, problem: str) -> InputError:

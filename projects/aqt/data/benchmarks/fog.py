@@ -5,7 +5,7 @@ from PIL import Image
 
 
 def add_fog(pixels: np.ndarray, seed: int) -> np.ndarray:
-    """Koschmieder's law on a road scene, RGB uint8 [H, W, 3]. A row's height in the frame stands for its distance."""
+    """Add fog to a road scene, RGB uint8 [H, W, 3], by Koschmieder's law. Higher rows count as further away."""
     height, width = pixels.shape[:2]
     random = np.random.RandomState(seed)  # NumPy keeps this generator's stream fixed
     coarse_patches = random.uniform(0.8, 1.2, (3, 5)).astype(np.float32)

@@ -12,7 +12,7 @@ _OPENING, _SEPARATOR = re.compile(r"\s*(\[)\s*"), re.compile(r"\s*([,\]])\s*")
 
 
 def stream_list(file: TextIO) -> Iterator[dict]:
-    """Yield each entry, at the speed of the standard library's C parser and in constant memory."""
+    """Yield each object of the JSON list in `file`, in constant memory. Raises ValueError for invalid JSON."""
     decode = json.JSONDecoder().raw_decode
     text = file.read(_CHUNK)
     mark = _OPENING.match(text)
@@ -21,8 +21,10 @@ def stream_list(file: TextIO) -> Iterator[dict]:
     count = 0
     while mark[1] != "]":
         start = mark.end()
-        if len(text) - start < _CHUNK and (more := file.read(_CHUNK)):
-            text, start = (text[start:] + more).lstrip(), 0
+        if len(text) - start < _CHUNK:
+            more = file.read(_CHUNK)
+            if more:
+                text, start = (text[start:] + more).lstrip(), 0
         try:
             entry, end = decode(text, start)
         except json.JSONDecodeError as error:

@@ -19,15 +19,15 @@ from aqt.runtime.text_files import read_json
 
 @dataclass(frozen=True)
 class Split:
-    """Calling it gives its records, as the DatasetCatalog expects."""
+    """One split of a benchmark. An instance is a loader for Detectron2's DatasetCatalog: a call returns records."""
 
     name: str
     download: Download
     images: Callable[[], list[Path]]  # opens no label file
     class_names: tuple[str, ...] = STREET_CLASSES
     unscored: tuple[str, ...] = ()
-    labels_of: str = ""  # the split whose prepared labels it shares
-    own_image: Callable[[Path], Path] = Path  # from an image of those labels to this split's
+    label_split: str = ""  # another split, whose prepared labels this one shares
+    map_image_path: Callable[[Path], Path] = Path  # from an image of those labels to this split's
     note: str = ""  # what it adds to their protocol
 
     def __call__(self) -> list[dict]:
@@ -36,14 +36,14 @@ class Split:
 
     def load(self) -> LabelledSet:
         """Read the labels that the benchmark's script prepared, and check them against the images."""
-        download, path = self.download, self.download.prepared(f"{self.labels_of or self.name}.json")
+        download, path = self.download, self.download.prepared(f"{self.label_split or self.name}.json")
         if not path.is_file():
             raise download.missing(f"{self.name} is not prepared: {path} is missing")
         labels = read_coco(path, read_json(path, limits.COCO_BYTES), Request())
         labels.merge_duplicates, labels.split_by_images = False, None
         labels.image_folders = []  # exact paths: another fog level must not stand in for a missing file
         for image in labels.images:
-            image.file_name = str(download.require(self.own_image(download.folder / image.file_name)))
+            image.file_name = str(download.require(self.map_image_path(download.folder / image.file_name)))
         protocol = ", ".join(filter(None, [self.note, labels.protocol]))
         dataset = check_labels(self.name, labels).with_classes(self.class_names)
         return replace(dataset, protocol=protocol, unscored=self.unscored, benchmark=self.name)
@@ -53,13 +53,13 @@ def _splits() -> Iterator[Split]:
     for split in ("train", "val"):
         clear = Split(f"cityscapes_{split}", CITYSCAPES, partial(clear_images, split))
         yield clear
-        yield replace(clear, name=f"cityscapes_car_{split}", labels_of=clear.name, class_names=("car",))
+        yield replace(clear, name=f"cityscapes_car_{split}", label_split=clear.name, class_names=("car",))
         yield Split(
             f"foggy_cityscapes_{split}",
             CITYSCAPES,
             partial(foggy_images, split),
-            labels_of=clear.name,
-            own_image=foggy_copy,
+            label_split=clear.name,
+            map_image_path=foggy_copy,
             note="fog of beta 0.02",
         )
         yield Split(f"bdd100k_daytime_{split}", BDD100K, partial(daytime_images, split), unscored=("train",))

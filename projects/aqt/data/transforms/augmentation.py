@@ -1,4 +1,4 @@
-"""From a dataset's records to the model's inputs."""
+"""Turns a dataset's records into the model's inputs, with resizing and augmentation."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,13 +23,16 @@ class Sometimes(T.Augmentation):
         self.probability = probability
 
     def __call__(self, aug_input: T.AugInput) -> T.Transform:
-        return self.augmentations(aug_input) if np.random.rand() < self.probability else T.NoOpTransform()
+        if np.random.rand() < self.probability:
+            return self.augmentations(aug_input)
+        return T.NoOpTransform()
 
 
 class _ResizeAcrossThenDown(T.ResizeTransform):
-    """Pillow rounds between its two passes, and their order varies with the image's shape and with its release.
+    """Resizes the width first and then the height, which gives the same bytes everywhere.
 
-    One fixed order gives the same bytes everywhere, also in an exported graph.
+    Pillow rounds between its two passes, and their order varies with the image's shape and with its release. An
+    exported graph uses this fixed order too.
     """
 
     def apply_image(self, img: np.ndarray, interp: int | None = None) -> np.ndarray:
@@ -66,8 +69,9 @@ class ResizeByEdges(T.Augmentation):
         exact_short = self.max_size * short / long if is_too_long else self.short_side
         new_short = round(exact_short)
         new_long = long if new_short == short else int(exact_short * long / short)
-        new_height, new_width = (new_short, new_long) if height <= width else (new_long, new_short)
-        return _resize_transform(image, new_height, new_width, self.interp)
+        if height <= width:
+            return _resize_transform(image, new_short, new_long, self.interp)
+        return _resize_transform(image, new_long, new_short, self.interp)
 
 
 class ResizeToFit(T.Augmentation):
@@ -108,17 +112,22 @@ def resize(*, short_sides: Sequence[int], max_long_side: int = 0, sampling: str 
 
 
 class Mapper:
-    """Reads and augments a record's image. If the record has `annotations`, they become `instances`."""
+    """Reads and augments the image of a record, which is one of Detectron2's standard dicts.
+
+    The result has the record's keys, `image` (RGB uint8 [3, H, W]), and the original `height` and `width`. If the
+    record has `annotations`, they become `instances`, without crowd regions and empty boxes.
+    """
 
     def __init__(self, *, augmentations: Sequence[T.Augmentation]) -> None:
         self.augmentations = T.AugmentationList(list(augmentations))
 
     def __call__(self, record: dict[str, Any]) -> dict[str, Any]:
-        kept = {key: value for key, value in record.items() if key != "annotations"}
-        return kept | self.from_pixels(read_image(record["file_name"]), record.get("annotations"))
+        sample = dict(record)
+        annotations = sample.pop("annotations", None)
+        return sample | self.from_pixels(read_image(record["file_name"]), annotations)
 
     def from_pixels(self, pixels: np.ndarray, annotations: list[dict[str, Any]] | None = None) -> dict[str, Any]:
-        """`pixels` is RGB uint8 [H, W, 3]."""
+        """Augment an image that is in memory, RGB uint8 [H, W, 3], and return the model's input for it."""
         view = T.AugInput(pixels)
         transform = self.augmentations(view)
         sample: dict[str, Any] = {"height": pixels.shape[0], "width": pixels.shape[1]}
@@ -129,9 +138,12 @@ class Mapper:
 
 
 def _instances(annotations: list[dict[str, Any]], transform: T.Transform, size: tuple[int, int]) -> Instances:
-    objects = [annotation for annotation in annotations if not annotation.get("iscrowd")]
-    corners = [BoxMode.convert(entry["bbox"], entry["bbox_mode"], BoxMode.XYXY_ABS) for entry in objects]
+    corners, class_ids = [], []
+    for annotation in annotations:
+        if not annotation.get("iscrowd"):
+            corners.append(BoxMode.convert(annotation["bbox"], annotation["bbox_mode"], BoxMode.XYXY_ABS))
+            class_ids.append(annotation["category_id"])
     boxes = Boxes(torch.from_numpy(transform.apply_box(np.array(corners, dtype=np.float64).reshape(-1, 4))))
     boxes.clip(size)
-    classes = torch.tensor([entry["category_id"] for entry in objects], dtype=torch.int64)
+    classes = torch.tensor(class_ids, dtype=torch.int64)
     return Instances(size, gt_boxes=boxes, gt_classes=classes)[boxes.nonempty()]

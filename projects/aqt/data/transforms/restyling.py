@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def match_histogram(image: Tensor, style: Tensor) -> Tensor:
-    """Map each channel's values, in order, to those of `style`."""
+    """Remap each channel of `image` [3, H, W] monotonically, so that it has the histogram of `style`."""
     levels = image.round().clamp(0, 255).long().flatten(1)
     shares = _histogram(levels)
     ranks = shares.cumsum(1) - shares / 2

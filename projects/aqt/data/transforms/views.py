@@ -1,6 +1,6 @@
-"""Harder views of a step's images. They change pixels only, so boxes stay where they are.
+"""Strong augmentation of a step's images. It changes pixels only, so boxes stay where they are.
 
-They are made in the trainer and not in a loader, since they need both domains, and the teacher needs the plain images.
+The trainer applies it, and not a loader, since restyling needs both domains and the teacher needs the plain images.
 """
 
 from collections.abc import Sequence
@@ -66,21 +66,26 @@ class StrongViews:
 
 def _restyled(image: Tensor, style: Tensor, random: np.random.Generator) -> Tensor:
     image = match_lighting(_blurred(image, random), style, cells=int(random.integers(2, 7)))
-    return match_histogram(image, style) if random.random() < 0.5 else image
+    if random.random() < 0.5:
+        image = match_histogram(image, style)
+    return image
 
 
 def _recoloured(image: Tensor, random: np.random.Generator) -> Tensor:
     image = TF.adjust_brightness(image / 255, random.uniform(0.6, 1.4))
     image = TF.adjust_contrast(image, random.uniform(0.6, 1.4))
-    image = TF.adjust_saturation(image, random.uniform(0.6, 1.4) if random.random() < 0.8 else 0)
+    stays_in_colour = random.random() < 0.8
+    image = TF.adjust_saturation(image, random.uniform(0.6, 1.4) if stays_in_colour else 0)
     return _blurred(image, random).mul(255).clamp(0, 255)
 
 
 def _blurred(image: Tensor, random: np.random.Generator) -> Tensor:
-    """Half of the time. The blur grows with the image, so that it hides as much at every size."""
+    """Blur with a chance of one half. The blur grows with the image, so that it hides as much at every size."""
     sigma = random.uniform(0.1, 1.0) * min(image.shape[1:]) / 288
     side = 2 * round(2 * sigma) + 1
-    return TF.gaussian_blur(image, [side, side], [sigma, sigma]) if random.random() < 0.5 else image
+    if random.random() < 0.5:
+        image = TF.gaussian_blur(image, [side, side], [sigma, sigma])
+    return image
 
 
 def _masked(image: Tensor, share: float, random: np.random.Generator) -> Tensor:

@@ -1,7 +1,8 @@
-"""Batch norm: folded into its convolution where it is frozen, and its statistics where it is not."""
+"""Folds frozen batch norms into their convolutions, and lists the statistics of those that are not frozen."""
 
 from typing import Any
 
+import torch
 from detectron2.layers import Conv2d, FrozenBatchNorm2d
 from torch import Tensor, nn
 
@@ -29,6 +30,7 @@ class FoldedConv2d(nn.Module):
         self.register_buffer("shift", self.norm.bias - self.norm.running_mean * scale, persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
+        """Convolve and normalise maps [B, C, H, W]."""
         return conv2d(maps, self.weight * self.scale.view(-1, 1, 1, 1), self.shift, **self.geometry)
 
 
@@ -44,5 +46,8 @@ def fold_frozen_norms(module: nn.Module) -> None:
 
 def running_statistics(model: nn.Module) -> list[Tensor]:
     """The running means and variances of the batch norms that are not frozen, which a forward pass changes."""
-    norms = (module for module in model.modules() if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm))
-    return [buffer for norm in norms for buffer in norm.buffers() if buffer.is_floating_point()]
+    statistics: list[Tensor] = []
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
+            statistics.extend(filter(torch.is_floating_point, module.buffers()))
+    return statistics

@@ -1,4 +1,4 @@
-"""Detectron2's backbones."""
+"""Builds any backbone of Detectron2's registry from plain config values."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -8,7 +8,10 @@ from aqt.detectors.conversion import RenameRules, StateDict, rename_key
 # From torchvision's and timm's names to Detectron2's.
 TORCHVISION_RULES: RenameRules = (
     (r"^(conv1|bn1)\.", r"stem.\1."),
-    *((rf"^layer{stage}\.", f"res{stage + 1}.") for stage in range(1, 5)),
+    (r"^layer1\.", "res2."),
+    (r"^layer2\.", "res3."),
+    (r"^layer3\.", "res4."),
+    (r"^layer4\.", "res5."),
     (r"\.bn(\d)\.", r".conv\1.norm."),
     (r"\.downsample\.0\.", ".shortcut."),
     (r"\.downsample\.1\.", ".shortcut.norm."),

@@ -1,4 +1,4 @@
-"""From tokens to class logits and boxes."""
+"""Deformable DETR's prediction heads, which turn tokens into class logits and boxes."""
 
 import math
 
@@ -23,11 +23,14 @@ class Heads(nn.Module):
             nn.init.zeros_(parameter)
 
     def start_with_small_boxes(self) -> None:
-        """For a point reference, which has no size: start at an eighth of the image, not a half."""
+        """Make the first boxes an eighth of the image wide and high, for references that have no size."""
         self.box.get_parameter("layers.2.bias").data[2:] = -2
 
     def forward(self, tokens: Tensor, reference_logits: Tensor) -> tuple[Tensor, Tensor]:
-        """[B, N, C] tokens and [B, N, 2 or 4] references to logits [B, N, K] and boxes [B, N, 4]."""
+        """Predict logits [B, N, K] and (cx, cy, w, h) boxes [B, N, 4] from tokens [B, N, C].
+
+        `reference_logits`, [B, N, 2 or 4], are the inverse sigmoid of each token's reference point or box.
+        """
         # In half precision a box would be off by pixels, and scores would tie.
         with without_autocast(tokens.device):
             tokens = tokens.to(self.classifier.weight.dtype)

@@ -46,7 +46,11 @@ class DeformableSettings(TransformerSettings):
     from_transformers={"deformable_detr": convert_deformable_detr},
 )
 class DeformableDETR(SetPredictionDetector):
-    """A transformer over a feature pyramid, in which each token or query attends to a few points near its own place."""
+    """Deformable DETR: a transformer over a feature pyramid, in which each token attends to a few points.
+
+    With box refinement, each decoder layer has its own heads and starts from the last layer's boxes. In two stages,
+    the encoder's best proposals are the queries. Every class has its own sigmoid score.
+    """
 
     settings: DeformableSettings
 
@@ -97,8 +101,12 @@ class DeformableDETR(SetPredictionDetector):
         levels = self.neck([maps[name] for name in self.backbone_outputs])
         grid = TokenGrid(levels, image_sizes, (images.shape[-2], images.shape[-1]))
         codes = grid.position(self.level_embedding.shape[1])
-        position = torch.cat([code + level for code, level in zip(codes, self.level_embedding, strict=True)], dim=1)
-        neck = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], dim=1).to(position.dtype)
+        level_positions, level_tokens = [], []  # [B, H * W, C] for each level
+        for level, code, embedding in zip(levels, codes, self.level_embedding, strict=True):
+            level_positions.append(code + embedding)
+            level_tokens.append(level.flatten(2).transpose(1, 2))
+        position = torch.cat(level_positions, dim=1)
+        neck = torch.cat(level_tokens, dim=1).to(position.dtype)
 
         memory, centres, encoder_tokens = neck, grid.centres(), []
         for layer in self.encoder:
@@ -106,21 +114,22 @@ class DeformableDETR(SetPredictionDetector):
             encoder_tokens.append(attended)
 
         query_position, queries, references, proposals = self.queries(memory, grid)
-        decoder_tokens, outputs = [], []
+        decoder_tokens, layer_logits, layer_boxes = [], [], []
         for index, layer in enumerate(self.decoder):
             attended, queries = layer(queries, query_position, references, memory, grid)
-            logits, boxes = self.heads[index if self.settings.box_refinement else 0](queries, logit(references))
+            heads = self.heads[index if self.settings.box_refinement else 0]
+            logits, boxes = heads(queries, logit(references))
             if self.settings.box_refinement:
                 references = boxes.detach()
             decoder_tokens.append(attended)
-            outputs.append((logits, boxes))
+            layer_logits.append(logits)
+            layer_boxes.append(boxes)
 
-        logits, boxes = (torch.stack(per_layer) for per_layer in zip(*outputs, strict=True))
         features = Features(grid, neck, encoder_tokens, position, decoder_tokens, query_position)
-        return Predictions(logits, boxes, proposals), features
+        return Predictions(torch.stack(layer_logits), torch.stack(layer_boxes), proposals), features
 
     def class_scores(self, logits: Tensor) -> Tensor:
-        """[..., K] logits to [..., K] scores in 0..1."""
+        """Turn logits [..., K] into scores [..., K] in 0..1, each class by its own sigmoid."""
         return logits.sigmoid()
 
     def parameter_group(self, name: str) -> str:
@@ -137,7 +146,9 @@ class DeformableDETR(SetPredictionDetector):
         reordered = super().reorder_classes(weights, rows, saved_classes)
         # The proposals' classifier has as many rows, but row 0 is the objectness and the others mean nothing.
         for key, own in self.state_dict().items():
-            saved = weights.get(key) if key.startswith("queries.heads.classifier.") else None
-            if saved is not None and saved.shape == (saved_classes, *own.shape[1:]):
+            if not key.startswith("queries.heads.classifier.") or key not in weights:
+                continue
+            saved = weights[key]
+            if saved.shape == (saved_classes, *own.shape[1:]):
                 reordered[key] = torch.cat((saved[: len(own)], own[len(saved) :].to(saved)))
         return reordered

@@ -1,4 +1,4 @@
-"""From a backbone's maps to the levels that the encoder reads."""
+"""Deformable DETR's neck, which turns a backbone's maps into the levels that the encoder reads."""
 
 from collections.abc import Sequence
 
@@ -10,8 +10,10 @@ class Neck(nn.ModuleList):
 
     def __init__(self, in_channels: Sequence[int], width: int, levels: int) -> None:
         convolutions = [nn.Conv2d(channels, width, 1) for channels in in_channels]
-        for extra in range(levels - len(in_channels)):
-            convolutions.append(nn.Conv2d(width if extra else in_channels[-1], width, 3, stride=2, padding=1))
+        channels = in_channels[-1]
+        for _ in range(levels - len(in_channels)):
+            convolutions.append(nn.Conv2d(channels, width, 3, stride=2, padding=1))
+            channels = width
         for convolution in convolutions:
             nn.init.xavier_uniform_(convolution.weight)
             assert convolution.bias is not None
@@ -19,7 +21,7 @@ class Neck(nn.ModuleList):
         super().__init__(nn.Sequential(convolution, nn.GroupNorm(32, width)) for convolution in convolutions)
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
-        """[B, channels, H, W] for each backbone map, to [B, width, H, W] for each level."""
+        """Turn the backbone's maps, [B, channels, H, W] from fine to coarse, into levels [B, width, H, W]."""
         blocks = list(self)
         levels = [block(backbone_map) for block, backbone_map in zip(blocks, maps, strict=False)]
         coarsest = maps[-1]

@@ -16,6 +16,8 @@ from aqt.layers.precision import without_autocast
 
 
 class Queries(NamedTuple):
+    """The decoder's input, and in a two-stage detector the encoder's proposals that it was chosen from."""
+
     position: Tensor  # [B, Q, C]
     content: Tensor  # [B, Q, C]
     references: Tensor  # [B, Q, 2] points or [B, Q, 4] boxes
@@ -23,7 +25,7 @@ class Queries(NamedTuple):
 
 
 class LearnedQueries(nn.Module):
-    """The same queries for every image."""
+    """Learned object queries and reference points, which are the same for every image."""
 
     def __init__(self, width: int, count: int) -> None:
         super().__init__()
@@ -33,13 +35,14 @@ class LearnedQueries(nn.Module):
         nn.init.zeros_(self.reference.bias)
 
     def forward(self, memory: Tensor, grid: TokenGrid) -> Queries:
+        """Return the queries for a batch. Of `memory` [B, T, C], only the batch size and device matter."""
         position, content = self.embedding.expand(memory.shape[0], -1, -1).chunk(2, dim=-1)
         with without_autocast(memory.device):
             return Queries(position, content, self.reference(position).sigmoid())
 
 
 class ProposedQueries(nn.Module):
-    """Two-stage: every encoder token proposes a box, and the best become queries."""
+    """The queries of a two-stage detector: every encoder token proposes a box, and the best become queries."""
 
     def __init__(self, width: int, count: int, heads: Heads) -> None:
         super().__init__()
@@ -50,6 +53,7 @@ class ProposedQueries(nn.Module):
         self.heads = heads
 
     def forward(self, memory: Tensor, grid: TokenGrid) -> Queries:
+        """Score a proposal for each token of `memory` [B, T, C], and make queries of the best."""
         centres = grid.centres()
         sides = [torch.full_like(level, 0.05 * 2**index) for index, level in enumerate(grid.split(centres))]
         anchors = torch.cat((centres, torch.cat(sides, dim=1)), dim=-1)  # [B, T, 4]

@@ -1,4 +1,4 @@
-"""From tokens to class logits and boxes."""
+"""DETR's prediction heads, which turn tokens into class logits and boxes."""
 
 from torch import Tensor, nn
 
@@ -15,7 +15,7 @@ class SoftmaxHeads(nn.Module):
         self.box = MLP(width, 4)
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """[..., C] tokens to logits [..., K + 1] and boxes [..., 4]."""
+        """Predict logits [..., K + 1] and (cx, cy, w, h) boxes [..., 4] from tokens [..., C]."""
         with without_autocast(tokens.device):
             tokens = tokens.to(self.classifier.weight.dtype)
             return self.classifier(tokens), self.box(tokens).sigmoid()

@@ -49,7 +49,7 @@ class DETR(SetPredictionDetector):
         self.heads = SoftmaxHeads(width, self.num_classes)
 
     def forward(self, images: Tensor, image_sizes: Sequence[Size]) -> tuple[Predictions, Features]:
-        """See `Detector.forward`. The logits are [D, B, Q, K + 1], with no-object last."""
+        """Predict from a normalised batch [B, 3, H, W]. The logits are [D, B, Q, K + 1], with no-object last."""
         level = self.neck(self.backbone(images)[self.backbone_output])
         grid = TokenGrid([level], image_sizes, (images.shape[-2], images.shape[-1]))
         (position,) = grid.position(self.neck.out_channels, offset=1.0)
@@ -72,7 +72,7 @@ class DETR(SetPredictionDetector):
         return Predictions(*self.heads(self.norm(torch.stack(outputs)))), features
 
     def class_scores(self, logits: Tensor) -> Tensor:
-        """[..., K + 1] logits to [..., K] scores in 0..1."""
+        """Turn logits [..., K + 1] into scores [..., K] by a softmax, without the no-object class."""
         return logits.softmax(-1)[..., :-1]
 
     def classifiers(self) -> Iterable[nn.Module]:

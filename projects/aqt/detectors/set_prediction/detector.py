@@ -32,7 +32,7 @@ class SetPredictionDetector(Detector):
     decoder: nn.ModuleList
 
     def class_scores(self, logits: Tensor) -> Tensor:
-        """Logits to [..., K] scores in 0..1."""
+        """Turn the class logits of `Predictions` into scores [..., K] in 0..1."""
         raise NotImplementedError
 
     def decode(self, outputs: Predictions, count: int) -> Detections:

@@ -31,15 +31,19 @@ class MatchingLoss(nn.Module):
     settings: MatchingSettings
 
     def class_cost(self, logits: Tensor) -> Tensor:
-        """[D, B, Q, K]: the cost of giving each prediction each class."""
+        """The matching cost of giving each prediction each class, [D, B, Q, K], from the logits."""
         raise NotImplementedError
 
     def class_losses(self, logits: Tensor, matched: Index, iou: Tensor, counted: Tensor | float) -> Tensor:
-        """[D]: summed over all predictions. `counted`, [D, M], is 0 for a match with a doubtful box."""
+        """Each layer's class loss [D], summed over all predictions.
+
+        `matched` indexes the logits of the matches, and `iou` [D, M] is their overlap. `counted` [D, M] is 0 for a
+        match with a doubtful box, and otherwise 1.
+        """
         raise NotImplementedError
 
     def class_count(self, logits: Tensor, targets: Targets, box_count: float | Tensor) -> float | Tensor:
-        """What the class term is divided by."""
+        """The number that the class term is divided by. By default it is `box_count`."""
         return box_count
 
     def forward(self, predictions: Predictions, targets: Targets, box_count: float | Tensor) -> dict[str, Tensor]:
@@ -56,12 +60,14 @@ class MatchingLoss(nn.Module):
 
         matches = match([self._cost(*stage) for stage in stages], targets.counts)
         terms = [self._terms(*stage, found, box_count) for stage, found in zip(stages, matches, strict=True)]
-        names = [f"loss_{term}{suffix}" for suffix in suffixes for term in ("ce", "bbox", "giou")]
+        names = []
+        for suffix in suffixes:
+            names += [f"loss_ce{suffix}", f"loss_bbox{suffix}", f"loss_giou{suffix}"]
         return dict(zip(names, torch.cat(terms).flatten(), strict=True))
 
     @torch.no_grad()
     def _cost(self, predictions: Predictions, targets: Targets) -> Tensor:
-        """[D, B, N, Q]"""
+        """The cost of matching each labelled box with each prediction, [D, B, N, Q]."""
         by_class = self.class_cost(predictions.logits).transpose(2, 3)
         images = torch.arange(len(targets.classes), device=by_class.device)
         predicted, labelled = predictions.boxes[:, :, None], targets.boxes[:, :, None]
@@ -72,7 +78,7 @@ class MatchingLoss(nn.Module):
         )
 
     def _terms(self, predictions: Predictions, targets: Targets, matches: Matches, box_count: float | Tensor) -> Tensor:
-        """[D, 3]: each layer's weighted class, L1 and GIoU losses."""
+        """Each layer's weighted class, L1 and GIoU losses, [D, 3]."""
         layer, image, prediction, target = matches
         predicted, labelled = predictions.boxes[layer, image, prediction], targets.boxes[image, target]
         iou, giou = iou_and_giou(predicted, labelled)  # [D, M]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 
 class Matches(NamedTuple):
-    """Indices, each [D, M]."""
+    """The layer, image, prediction and labelled box of each match, as indices [D, M]."""
 
     layer: Tensor
     image: Tensor
