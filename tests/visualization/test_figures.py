@@ -7,16 +7,17 @@ from PIL import Image
 import aqt
 from aqt.checkpoint import read_checkpoint
 from aqt.data.transforms.augmentation import Mapper, resize
+from aqt.inspection.attention import attention_figure
+from aqt.inspection.comparison import Comparison, NamedBoxes
+from aqt.inspection.models import NamedModel
+from aqt.inspection.separability import separability
 from aqt.layers.grid import TokenGrid
-from aqt.visualization.attention import attention_figure, attention_map
+from aqt.visualization.attention import attention_map
 from aqt.visualization.batches import batch_figure
 from aqt.visualization.colours import class_colours, nth_colour
-from aqt.visualization.comparison import Comparison, Findings
 from aqt.visualization.detections import draw_labelled
-from aqt.visualization.embeddings import separability
 from aqt.visualization.figure import Figure, Panel, panel_scale
 from aqt.visualization.fonts import legible
-from aqt.visualization.inspection import NamedModel
 from tests import tiny
 
 MAPPER = Mapper(augmentations=[resize(short_sides=[48])])
@@ -80,9 +81,8 @@ def test_a_batch_shows_its_padding_and_its_boxes_in_place():
     small = {"image": torch.zeros(3, 40, 50, dtype=torch.uint8), "instances": Instances((40, 50), **labels)}
     pseudo = Instances((48, 64), **labels, scores=torch.tensor([0.7]), doubtful=torch.tensor([True]))
     target = {"image": torch.zeros(3, 48, 64, dtype=torch.uint8), "is_target": True, "pseudo_labels": pseudo}
-    model = tiny.model()
-    model.class_names = ["a", "b", "c"]
-    first, _, last = batch_figure("", [small, tiny.source_image(size=(48, 64)), target], model).panels
+    batch = [small, tiny.source_image(size=(48, 64)), target]
+    first, _, last = batch_figure("", batch, ["a", "b", "c"], [123.675, 116.28, 103.53]).panels
     expected = box[0].numpy() * panel_scale(48, 64)
     np.testing.assert_allclose(painted(first.picture, nth_colour(1)), expected, atol=2)
     np.testing.assert_allclose(painted(last.picture, (1, 1, 1)), expected, atol=2)
@@ -98,7 +98,7 @@ def test_the_images_with_most_unshared_boxes_come_first_and_are_counted_by_name(
         def _detect(self, record):
             other = {files[0]: ([left], ["CAR"]), files[1]: ([right], ["car"]), files[2]: ([], [])}
             return [
-                Findings(np.array(boxes).reshape(-1, 4), names, np.ones(len(names)), [False] * len(names))
+                NamedBoxes(np.array(boxes).reshape(-1, 4), names, np.ones(len(names)))
                 for boxes, names in (([left], ["car"]), other[record["file_name"]])
             ]
 
@@ -111,6 +111,14 @@ def test_the_images_with_most_unshared_boxes_come_first_and_are_counted_by_name(
     truth, *panels = figures[0].panels
     assert [panel.title for panel in panels] == ["A: 1 of 1 found, 0 false", "B: 0 of 1 found, 1 false"]
     np.testing.assert_allclose(painted(truth.picture, nth_colour(1)), np.array(left) * panel_scale(128, 224), atol=2)
+
+
+@pytest.mark.parametrize(("flags", "false"), [({}, 0), ({"difficult": 1}, 1)])
+def test_a_box_inside_a_crowd_is_excused_but_not_one_inside_a_difficult_object(flags, false):
+    annotation = {"bbox": [0, 0, 100, 100], "category_id": 0, "iscrowd": 1} | flags
+    truth = NamedBoxes.from_annotations([annotation], ["car"])
+    assert NamedBoxes(np.array([[10.0, 10, 30, 30]]), ["car"], np.ones(1)).match(truth) == (0, false)
+    assert truth.captions() == ["car (difficult)" if flags else "car (crowd)"]
 
 
 def test_a_class_has_one_colour_whatever_its_number():

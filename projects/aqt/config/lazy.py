@@ -30,12 +30,19 @@ SECTIONS = ("model", "dataloader", "optimizer", "lr_multiplier", "train")
 _DETECTRON2_SECTIONS = set(get_cfg().MODEL)
 # The detector's settings that the alignments follow, each with its value for a detector that has no such setting.
 _ALIGNMENT_SIZES = {"heads": 4, "dropout": 0.0, "encoder_layers": 1, "decoder_layers": 0}
+# Named by text, since it lies in a package above this one and the engine.
+_PICTURES_HOOK = {
+    "_target_": "aqt.inspection.pictures_hook.PeriodicPictures",
+    "period": "${...vis_period}",
+    "mapper": "${....dataloader.test.mapper}",
+}
 
 
 def to_lazy(cfg: CfgNode) -> DictConfig:
     """The tree that a LazyConfig file with the same settings would define. It reads no data."""
     train = _arguments(TrainSettings.declared(), cfg)
     train |= {"device": cfg.MODEL.DEVICE, "views": _call(StrongViews, cfg), "teacher": _call(SelfTraining, cfg)}
+    train["hooks"] = [_PICTURES_HOOK]
     if not cfg.SOLVER.CLIP_GRADIENTS.ENABLED:
         train["clip_norm"] = 0.0
     if not cfg.SOLVER.AMP.ENABLED:

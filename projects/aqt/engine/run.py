@@ -1,4 +1,4 @@
-"""From a config to a finished run."""
+"""Trains or scores the model that a config describes, and keeps the run's files in its output folder."""
 
 import logging
 import zlib
@@ -15,12 +15,12 @@ from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.structure import explain_damaged_checkpoint
 from aqt.config.description import describe_model
 from aqt.config.keys import literal
+from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
 from aqt.engine.assembly import build_trainer
 from aqt.engine.building import as_tree, load_into, load_trained_model
 from aqt.engine.data_checks import check_has_boxes, check_held_out
 from aqt.engine.output import back_up_scores, check_no_links, discard_unsaved_steps, lock_output
-from aqt.engine.pictures import PeriodicPictures
 from aqt.engine.saved_config import check_training_unchanged, save_config
 from aqt.engine.saving import CheckpointHook, holds_checkpoints, newest_checkpoint
 from aqt.engine.schedule import Starts, check_methods_start, phase_starts
@@ -56,15 +56,15 @@ def run_training(
         if holds_checkpoints(folder) and not resume:
             raise InputError(f"{folder} holds a run already. Continue it with --resume, or choose another OUTPUT_DIR.")
         with logging_to(folder, console):
-            trainer, scoring, starts = _ready_trainer(tree)
+            trainer, scorer, starts = _ready_trainer(tree)
             is_finished = trainer.start_iter == settings.max_iter or bool(trainer.method.stop_reason)
             if is_finished:
                 check_training_unchanged(cfg, folder)
-            trainer.register_hooks(_hooks(tree, trainer, scoring, starts))
+            trainer.register_hooks(_hooks(tree, trainer, scorer, starts))
             comm.synchronize()  # The other processes read the config that the first is about to replace.
             if comm.is_main_process():
                 discard_unsaved_steps(folder, trainer.start_iter)
-                if scoring.loaders or not is_finished:  # New scores will come, or the model will change.
+                if scorer.loaders or not is_finished:  # New scores will come, or the model will change.
                     back_up_scores(folder)
                 save_config(cfg, folder)
                 on_start()
@@ -77,11 +77,11 @@ def run_training(
                 trainer.method.burn_in,
             )
             trainer.train(trainer.start_iter, settings.max_iter)
-            return scoring.latest
+            return scorer.latest
 
 
 def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scorer, Starts]:
-    """With its data checked, and its first weights or the output folder's newest checkpoint loaded."""
+    """Build the trainer, check its data, and load its initial weights or the output folder's newest checkpoint."""
     settings, folder = tree.train, Path(tree.train.output_dir)
     path, checkpoint = newest_checkpoint(folder) or (None, None)
     if len(set(comm.all_gather(checkpoint and checkpoint["iteration"]))) > 1:
@@ -94,25 +94,24 @@ def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scorer, Starts]:
     starts = phase_starts(tree, checkpoint)
     check_methods_start(tree, starts)
     settings.burn_in, settings.views_start = starts["burn_in"]["step"], starts["views_start"]["step"]
-    trainer, scoring = build_trainer(tree)
-    _check_data(trainer, scoring)
+    trainer, scorer = build_trainer(tree)
+    _check_data(trainer, scorer)
     # Only now, so that a mistake in the settings or the data shows before any download.
     if checkpoint:
         restore(trainer, checkpoint, str(path), tree)
     elif settings.init_checkpoint:
         load_into(trainer.model, read_checkpoint(settings.init_checkpoint), settings.init_checkpoint, tree)
-    return trainer, scoring, starts
+    return trainer, scorer, starts
 
 
-def _check_data(trainer: Trainer, scoring: Scorer) -> None:
+def _check_data(trainer: Trainer, scorer: Scorer) -> None:
     validation = []
-    for loader in scoring.loaders.values():
+    for loader in scorer.loaders.values():
         loader.check_images()
         validation += loader.dataset.records
     for stream in trainer.streams:
-        if not (
-            stream.labelled and isinstance(stream.loader, TrainingLoader)
-        ):  # A LazyConfig may bring its own loader.
+        # A LazyConfig may bring its own loader.
+        if not (stream.labelled and isinstance(stream.loader, TrainingLoader)):
             continue
         training = stream.loader.samples.records
         check_has_boxes(training, "DATASETS.TRAIN")
@@ -120,46 +119,61 @@ def _check_data(trainer: Trainer, scoring: Scorer) -> None:
         check_held_out(validation, training, advice)
 
 
-def _hooks(tree: DictConfig, trainer: Trainer, scoring: Scorer, starts: Starts) -> list[HookBase]:
+def _hooks(tree: DictConfig, trainer: Trainer, scorer: Scorer, starts: Starts) -> list[HookBase]:
     settings = tree.train
-    evaluation = EvaluationHook(settings.eval_period, lambda: scoring(trainer.method.delivered_model))
+    evaluation = EvaluationHook(settings.eval_period, lambda: scorer(trainer.method.delivered_model))
+    recipe_hooks = _build_recipe_hooks(settings)
     if not comm.is_main_process():
-        return [evaluation]
-    description = describe_model(tree) | {"started_from": _start(tree), "starts": starts}
+        return [evaluation, *recipe_hooks]
+    description = describe_model(tree) | {"started_from": _initial_weights_id(tree), "starts": starts}
     folder, period, keep = Path(settings.output_dir), settings.checkpoint_period, settings.checkpoints_to_keep
-    pictures = PeriodicPictures(settings.vis_period, tree.dataloader.test.mapper)
-    return [hooks.IterationTimer(), CheckpointHook(folder, description, period=period, keep=keep), evaluation, pictures]
+    saving = CheckpointHook(folder, description, period=period, keep=keep)
+    return [hooks.IterationTimer(), saving, evaluation, *recipe_hooks]
 
 
-def _start(tree: DictConfig) -> str:
+def _build_recipe_hooks(settings: DictConfig) -> list[HookBase]:
+    """The hooks in `train.hooks`. They run in every process, after saving and scoring and before the writers."""
+    built = []
+    for entry in settings.hooks:
+        hook = build(entry) if isinstance(entry, DictConfig) else entry
+        if not isinstance(hook, HookBase):
+            raise InputError(f"train.hooks takes a LazyCall of a Detectron2 hook in each entry, not {hook!r:.80}.")
+        built.append(hook)
+    return built
+
+
+def _initial_weights_id(tree: DictConfig) -> str:
     """The first weights' name, and a checksum in place of their path, which is the user's own business."""
     weights = tree.train.init_checkpoint
     return f"{Path(weights).name or 'none'} ({zlib.crc32(ascii([weights, *tree.train.init_classes]).encode()):08x})"
 
 
 def run_evaluation(cfg: CfgNode | DictConfig, *, resume: bool = False, console: bool = True) -> Results:
-    """Score the config's weights or, with `resume`, the output folder's last checkpoint."""
+    """Score the config's weights or, with `resume`, the output folder's last checkpoint, and return the scores."""
     tree = as_tree(cfg)
     folder = Path(tree.train.output_dir)
     if not tree.dataloader.test.datasets:
         raise InputError("There is nothing to evaluate on. Set DATASETS.TEST.")
-    last = (newest_checkpoint(folder) or [None])[0] if resume else None
-    # A run's own scores stay as they are.
-    output = comm.all_gather(numbered_path(folder / "eval") if holds_checkpoints(folder) else folder)[0]
+    weights, output = tree.train.init_checkpoint, folder
+    if resume:
+        weights, _ = newest_checkpoint(folder) or (weights, None)
+    if holds_checkpoints(folder):  # A run's own scores stay as they are.
+        output = numbered_path(folder / "eval")
+    output = comm.all_gather(output)[0]
     tree.train.output_dir = literal(str(output))
     check_no_links(output)
     with logging_to(output, console):
-        model = load_trained_model(tree, last or tree.train.init_checkpoint)
+        model = load_trained_model(tree, weights)
         logger.info("Writing scores to %s", output)
-        scoring = Scorer(tree, model)
+        scorer = Scorer(tree, model)
         if comm.is_main_process():
             back_up_scores(output)
-        return scoring()
+        return scorer()
 
 
 def restore(trainer: Trainer, checkpoint: dict[str, Any], origin: str, tree: DictConfig) -> None:
     """Go on from `checkpoint` with the settings of `tree`. One that can no longer take effect is refused."""
-    if checkpoint.get("started_from", _start(tree)) != _start(tree):
+    if checkpoint.get("started_from", _initial_weights_id(tree)) != _initial_weights_id(tree):
         raise InputError(
             f"{origin} began from the weights {checkpoint['started_from']}, so MODEL.WEIGHTS and "
             "MODEL.WEIGHTS_CLASSES cannot change on --resume. Set them as they were, or choose another OUTPUT_DIR."

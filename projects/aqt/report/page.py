@@ -43,12 +43,12 @@ def render(sections: Sequence[Section]) -> str:
 
 def _sections(runs: Sequence[Run], device: str) -> list[Section]:
     pictures = Pictures(runs, device)
-    features, surveys = pictures.features()
+    features, samples = pictures.features()
     configs = {f"{run.name}: {run.config_file}": run.config_text for run in runs if run.config_text}
     return [
         verdict(runs),
         pictures.data.section(),
-        label_free_signals(runs, surveys),
+        label_free_signals(runs, samples),
         pictures.detections(),
         training_curves(runs),
         discriminators(runs),

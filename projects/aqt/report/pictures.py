@@ -9,16 +9,18 @@ from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.weights import holds_detector
 from aqt.config import get_config
 from aqt.data.loaders import Record
-from aqt.engine.preview import batch_figures
+from aqt.inspection.attention import attention_figure, has_attention
+from aqt.inspection.batches import batch_figures
+from aqt.inspection.comparison import Comparison
+from aqt.inspection.features import ModelSamples, features_figure, sample_features
+from aqt.inspection.models import NamedModel
+from aqt.inspection.sampling import random_subset
 from aqt.report.data import RunData
 from aqt.report.runs import Run, TestSet
 from aqt.report.sections import Section, or_say
 from aqt.runtime.errors import InputError
 from aqt.runtime.hardware import checked_device, default_device
-from aqt.visualization.attention import ATTENDED_BOXES, attention_figure, has_attention
-from aqt.visualization.comparison import Comparison
-from aqt.visualization.embeddings import Surveyed, features_figure, survey
-from aqt.visualization.inspection import NamedModel, pick
+from aqt.visualization.attention import ATTENDED_BOXES
 
 # Images of each domain, and as many again for the detections. A large model on a CPU gets half.
 IMAGES, LARGE_PARAMETERS = 32, 20_000_000
@@ -50,7 +52,7 @@ class Pictures:
         with or_say(section, "No detections are drawn"):
             title, records, label_names = self._images_to_compare(section)
             comparison = Comparison(self._loaded_models(), label_names)
-            records = pick(records, self.count if several else COMPARED)
+            records = random_subset(records, self.count if several else COMPARED)
             section.figures = comparison.most_different(records, COMPARED)
             choice = "those with the most boxes that one model finds and another does not. They are not typical"
             section.paragraphs.append(
@@ -68,7 +70,7 @@ class Pictures:
         with or_say(section, "No attention is drawn"):
             if not (models := [named for named in self._loaded_models() if has_attention(named.model)]):
                 raise InputError("no model here has a space or instance query")
-            for file in pick(self.data.target_files(), ATTENDED):
+            for file in random_subset(self.data.target_files(), ATTENDED):
                 for named in models:
                     section.figures.append(figure := attention_figure(named, file))
                     figure.name += f", {named.name}" * (len(models) > 1)
@@ -79,20 +81,20 @@ class Pictures:
             )
         return section
 
-    def features(self) -> tuple[Section, list[Surveyed]]:
-        """The surveys serve the label-free signals too."""
-        section, surveys = Section("Features by domain"), []
+    def features(self) -> tuple[Section, list[ModelSamples]]:
+        """The samples serve the label-free signals too."""
+        section, samples = Section("Features by domain"), []
         with or_say(section, "No features are drawn"):
             target = self.data.target_files()
-            surveys = survey(self._loaded_models(), self.data.source_files(), target, self.count)
-            section.figures = [replace(features_figure([each]), name="") for each in surveys]
+            samples = sample_features(self._loaded_models(), self.data.source_files(), target, self.count)
+            section.figures = [replace(features_figure([each]), name="") for each in samples]
             section.paragraphs += [
                 "Each point is one token, placed by t-SNE. Separability is how often a linear classifier names a "
                 "token's domain in images that it was not fitted on, with its standard error. Lower means better "
                 "aligned. Trust that number over the plot, whose distances mean little.",
                 *self._notes.paragraphs,
             ]
-        return section, surveys
+        return section, samples
 
     def batches(self) -> Section:
         section, run = Section("A training batch"), self.run
@@ -101,7 +103,7 @@ class Pictures:
                 raise InputError("that needs a config.yaml. For a LazyConfig, use aqt visualize batches")
             cfg = get_config(run.config_file.absolute(), ["MODEL.DEVICE", str(self.device)])
             (figure,) = batch_figures(cfg, run.checkpoint_file, 1)
-            figure.name, figure.panels = "", pick(figure.panels, BATCH_PANELS)
+            figure.name, figure.panels = "", random_subset(figure.panels, BATCH_PANELS)
             section.figures.append(figure)
             section.paragraphs.append(
                 f"Images as “{run.name}” got them, after augmentation. Any pseudo-labels are its last teacher's."

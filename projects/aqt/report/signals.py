@@ -6,10 +6,10 @@ from statistics import fmean
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
+from aqt.inspection.features import DomainSample, ModelSamples
 from aqt.report.charts import Line, line_chart
 from aqt.report.runs import Run, Series
 from aqt.report.sections import Section, Table
-from aqt.visualization.embeddings import Survey, Surveyed
 
 _ACCURACY = "domain_accuracy/"
 _CLEAR_CHANGE = 0.1  # in accuracy; less may be noise
@@ -22,15 +22,15 @@ _READS = {
 _BY_CLASS = {"source_boxes": "source boxes", "sure_detections": "sure detections", "pseudo_labels": "pseudo-labels"}
 
 
-def label_free_signals(runs: Sequence[Run], surveys: Sequence[Surveyed]) -> Section:
+def label_free_signals(runs: Sequence[Run], samples: Sequence[ModelSamples]) -> Section:
     section = Section("Label-free signals")
     section.paragraphs.append("These use no target labels. They can show that a run went wrong, but they are no score.")
-    if surveys:
+    if samples:
         section.paragraphs.append(
             "A model that finds far less in the target than in the source may be missing objects, or the target may "
             "hold fewer. More detections may also be false ones: look at the pictures."
         )
-        section.tables.append(_detection_rates(surveys))
+        section.tables.append(_detection_rates(samples))
     for run in runs:
         if "pseudo_labels" in run.metrics:
             _add_teacher(section, run)
@@ -103,25 +103,25 @@ def _is_accuracy(key: str) -> bool:
     return key.startswith(_ACCURACY)
 
 
-def _detection_rates(surveys: Sequence[Surveyed]) -> Table:
+def _detection_rates(samples: Sequence[ModelSamples]) -> Table:
     rates: dict[str, dict[int, str]] = {}
-    for column, (named, *domains) in enumerate(surveys):
+    for column, (named, *domains) in enumerate(samples):
         names = named.model.class_names
-        source, target = (_rates(survey, len(names), named.model.threshold()) for survey in domains)
+        source, target = (_rates(sample, len(names), named.model.threshold()) for sample in domains)
         for index, name in enumerate(names):
             rates.setdefault(name, {})[column] = f"{target[index]:.1f} ({source[index]:.1f})"
-    _, source_survey, target_survey = surveys[0]
+    _, source_sample, target_sample = samples[0]
     return Table(
-        f"Detections an image as aqt predict would keep them, in {len(target_survey.detections)} target images "
-        f"(and in {len(source_survey.detections)} source images)",
-        ["class", *(named.name for named, _, _ in surveys)],
-        [[name, *(cells.get(column, "") for column in range(len(surveys)))] for name, cells in rates.items()],
+        f"Detections an image as aqt predict would keep them, in {len(target_sample.detections)} target images "
+        f"(and in {len(source_sample.detections)} source images)",
+        ["class", *(named.name for named, _, _ in samples)],
+        [[name, *(cells.get(column, "") for column in range(len(samples)))] for name, cells in rates.items()],
     )
 
 
-def _rates(survey: Survey, classes: int, threshold: float) -> list[float]:
-    found = torch.cat([each.pred_classes[each.scores >= threshold] for each in survey.detections])
-    return (found.bincount(minlength=classes) / len(survey.detections)).tolist()
+def _rates(sample: DomainSample, classes: int, threshold: float) -> list[float]:
+    found = torch.cat([each.pred_classes[each.scores >= threshold] for each in sample.detections])
+    return (found.bincount(minlength=classes) / len(sample.detections)).tolist()
 
 
 def _add_teacher(section: Section, run: Run) -> None:

@@ -1,1 +1,1 @@
-"""Pictures of what a model does."""
+"""Draws boxes, attention maps, features and batches. It runs no model: `aqt.inspection` does that for it."""

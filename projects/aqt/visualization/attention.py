@@ -1,55 +1,25 @@
-"""Where the adversarial queries look.
+"""Draws where the adversarial queries look.
 
 Shapes: T tokens of all levels, Q object queries.
 """
 
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from detectron2.evaluation import inference_context
 from detectron2.structures import Instances
 from matplotlib import colormaps
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from aqt.adaptation import InstanceAlignment, SpaceAlignment
-from aqt.data.images.reading import read_image
 from aqt.layers.grid import Size, TokenGrid
-from aqt.meta_arch import AdaptiveDetector
 from aqt.visualization.colours import WHITE, nth_colour
-from aqt.visualization.detections import draw_labelled, scaled_size
-from aqt.visualization.figure import Figure, Panel, panel_scale
-from aqt.visualization.inspection import NamedModel
+from aqt.visualization.detections import draw_labelled
+from aqt.visualization.figure import Panel, panel_scale
 
 ATTENDED_BOXES = 5
 LEAST_PEAK = 10  # times the mean, for the brightest colour. Even attention would otherwise glow everywhere.
-
-
-def has_attention(model: AdaptiveDetector) -> bool:
-    return any(isinstance(adapter, SpaceAlignment | InstanceAlignment) for adapter in model.adapters.values())
-
-
-@torch.no_grad()
-def attention_figure(named: NamedModel, file: str, threshold: float | None = None) -> Figure:
-    """The image, the space query's map for each encoder layer, and the boxes that the instance query reads most."""
-    image, seen = read_image(file), named.inspect(file)
-    plain = Image.fromarray(image).resize(scaled_size(image, panel_scale(*image.shape[:2])))
-    panels = [Panel("image", plain)]
-    with inference_context(named.model):
-        for adapter in named.model.adapters.values():
-            if isinstance(adapter, SpaceAlignment):
-                for layer, weights in enumerate(adapter.attention(seen.features)[0], 1):
-                    density = attention_map(weights.cpu(), seen.features.grid, (plain.height, plain.width))
-                    title = f"space query, layer {layer}: peak is {density.max():.1f} times the mean"
-                    panels.append(Panel(title, _overlay(plain, density)))
-            elif isinstance(adapter, InstanceAlignment):
-                weights = adapter.attention(seen.features)[0].mean(dim=0).cpu()
-                panels.append(
-                    _attended(image, seen.queries, weights, named.model.class_names, named.model.threshold(threshold))
-                )
-    return Figure(Path(file).name, panels, columns=2 if len(panels) == 4 else 3)
 
 
 def attention_map(weights: Tensor, grid: TokenGrid, size: Size) -> np.ndarray:
@@ -63,6 +33,13 @@ def attention_map(weights: Tensor, grid: TokenGrid, size: Size) -> np.ndarray:
     return density.numpy()
 
 
+def space_panel(picture: Image.Image, weights: Tensor, grid: TokenGrid, layer: int) -> Panel:
+    """Draw the space query's attention `weights` [T] in one encoder layer as a heat map over the picture."""
+    density = attention_map(weights, grid, (picture.height, picture.width))
+    title = f"space query, layer {layer}: peak is {density.max():.1f} times the mean"
+    return Panel(title, _overlay(picture, density))
+
+
 def _overlay(image: Image.Image, density: np.ndarray) -> Image.Image:
     # Attention has a few tall peaks. The root keeps the rest visible beside them.
     heat = colormaps["inferno"](np.sqrt(density / max(density.max(), LEAST_PEAK)), bytes=True)[..., :3]
@@ -70,16 +47,22 @@ def _overlay(image: Image.Image, density: np.ndarray) -> Image.Image:
     return Image.blend(ImageOps.autocontrast(image.convert("L"), cutoff=1).convert("RGB"), Image.fromarray(heat), 0.6)
 
 
-def _attended(
-    image: np.ndarray, queries: Instances, weights: Tensor, class_names: list[str], threshold: float
+def instance_panel(
+    image: np.ndarray, queries: Instances, weights: Tensor, class_names: Sequence[str], threshold: float
 ) -> Panel:
-    """`weights` is [Q]. A label's percentage is its query's share of the attention, not a score."""
+    """Draw the object queries that have most of the instance query's attention `weights` [Q].
+
+    A label's percentage is the share of the attention. A query that scores under `threshold` is "no object".
+    """
     shares, best = weights.topk(min(ATTENDED_BOXES, len(weights)))
     labels, colours = [], []
     for share, query in zip(shares.tolist(), best.tolist(), strict=True):
-        index, is_object = int(queries.pred_classes[query]), queries.scores[query] >= threshold
-        labels.append(f"{class_names[index] if is_object else 'no object'} {share:.1%}")
-        colours.append(nth_colour(index) if is_object else WHITE)
+        name, colour = "no object", WHITE
+        if queries.scores[query] >= threshold:
+            index = int(queries.pred_classes[query])
+            name, colour = class_names[index], nth_colour(index)
+        labels.append(f"{name} {share:.1%}")
+        colours.append(colour)
     boxes = queries.pred_boxes.tensor[best].numpy()
     picture = draw_labelled(image, boxes, labels, colours, panel_scale(*image.shape[:2]))
     return Panel(f"instance query: shares of attention (even is {1 / len(weights):.1%})", picture)

@@ -1,4 +1,4 @@
-"""Boxes on images, with one fixed colour for each class."""
+"""Draws boxes on images, with one fixed colour for each class."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -33,8 +33,9 @@ def draw_labelled(
     scale: float,
     tidy: bool = True,
 ) -> Image.Image:
-    """The same for XYXY `boxes` [N, 4] in the image's pixels, each with any text and colour.
+    """Draw XYXY `boxes` [N, 4], each with its own text and colour, on an RGB [H, W, 3] image enlarged by `scale`.
 
+    The boxes are in the pixels of the given image.
     `tidy` is for small pictures: the lines are opaque, and no label covers another or leaves the picture.
     """
     size = scaled_size(image, scale)
@@ -48,7 +49,7 @@ def draw_labelled(
     if tidy:
         for patch in axes.patches:
             patch.set(alpha=1, linewidth=1.44)  # two whole pixels
-        _spread(list(axes.texts), renderer)
+        _spread_labels(list(axes.texts), renderer)
     # The pixels go straight into the buffer. Matplotlib's resampling of them would take most of the time.
     buffer = np.asarray(renderer.buffer_rgba())
     buffer[..., :3] = image if scale == 1 else Image.fromarray(image).resize(size)
@@ -64,16 +65,20 @@ def scaled_size(image: np.ndarray, scale: float) -> tuple[int, int]:
     return max(round(image.shape[1] * scale), 1), max(round(image.shape[0] * scale), 1)
 
 
-def _spread(labels: Sequence[Text], renderer: RendererAgg) -> None:
-    """A label with no room, there or one line further, is hidden. Its box's colour still gives the class."""
+def _spread_labels(labels: Sequence[Text], renderer: RendererAgg) -> None:
+    """Move labels into the picture and off each other. One with no room, there or one line further, is hidden."""
     taken: list[Bbox] = []
-    for label in (label for label in labels if label.get_text()):
+    for label in labels:
+        if not label.get_text():
+            continue
         label.set_fontsize(9)
         extent = label.get_window_extent(renderer).padded(1)  # y points up
         inward_x = min(renderer.width - extent.x1, 0)
         inward_y = max(-extent.y0, 0)
-        for up in (inward_y, inward_y + (extent.height if extent.y0 < extent.height else -extent.height)):
-            if not (moved := extent.translated(inward_x, up)).count_overlaps(taken):
+        next_line = extent.height if extent.y0 < extent.height else -extent.height
+        for up in (inward_y, inward_y + next_line):
+            moved = extent.translated(inward_x, up)
+            if not moved.count_overlaps(taken):
                 x, y = label.get_position()
                 label.set_position((x + inward_x, y - up))
                 taken.append(moved)

@@ -1,7 +1,7 @@
 """A figure is a list of titled pictures. A page lays them out itself, and `to_image` does it for a file."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -16,18 +16,22 @@ _PANEL_PIXELS = 560 * 320  # Detectron2's labels have a fixed size, which suits 
 
 
 class Panel(NamedTuple):
+    """One picture of a figure, with its title."""
+
     title: str
     picture: Image.Image
 
 
 @dataclass
 class Figure:
+    """Several panels that belong together, such as two models' detections in one image."""
+
     name: str  # what it shows, such as an image's file name
     panels: list[Panel]
     columns: int = 3
 
     def to_image(self) -> Image.Image:
-        """The panels in rows, each under its title."""
+        """Lay the panels out in rows, each under its title."""
         width = max(panel.picture.width for panel in self.panels) + _GAP
         height = max(panel.picture.height for panel in self.panels) + _TITLE_HEIGHT
         columns = min(self.columns, len(self.panels))
@@ -39,8 +43,13 @@ class Figure:
         return sheet
 
 
+def columns_for(panels: Sequence[Panel]) -> int:
+    """How many columns suit these panels: three, but four panels make a square."""
+    return 2 if len(panels) == 4 else 3
+
+
 def panel_scale(height: int, width: int) -> float:
-    """What enlarges or shrinks an image to a panel."""
+    """The factor that enlarges or shrinks an image of this size to a panel's area."""
     return math.sqrt(_PANEL_PIXELS / (height * width))
 
 

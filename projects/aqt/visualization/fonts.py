@@ -1,4 +1,4 @@
-"""Choosing a font that has the letters of a user's text."""
+"""Chooses a font that has the letters of a user's text."""
 
 from functools import lru_cache
 
@@ -12,17 +12,20 @@ def legible(text: str) -> tuple[str, str]:
     Without such a font, the missing letters are spelt as Python escapes: empty boxes would all look alike.
     """
     default = findfont(FontProperties(family=["sans-serif"]))
-    if _has(default, text):
+    if _has_letters(default, text):
         return text, default
-    # Matplotlib's Last Resort font has a placeholder for every letter.
-    fonts = (font for font in fontManager.ttflist if font.style == "normal" and "Last Resort" not in font.name)
-    for font in sorted(fonts, key=lambda font: (font.weight != 400, font.fname)):
-        if text.isprintable() and _has(font.fname, text):
+    for font in sorted(fontManager.ttflist, key=lambda font: (font.weight != 400, font.fname)):
+        # Matplotlib's Last Resort font has a placeholder for every letter.
+        is_usable = font.style == "normal" and "Last Resort" not in font.name
+        if is_usable and text.isprintable() and _has_letters(font.fname, text):
             return text, font.fname
-    return "".join(letter if _has(default, letter) else ascii(letter)[1:-1] for letter in text), default
+    spelt = ""
+    for letter in text:
+        spelt += letter if _has_letters(default, letter) else ascii(letter)[1:-1]
+    return spelt, default
 
 
-def _has(file: str, text: str) -> bool:
+def _has_letters(file: str, text: str) -> bool:
     try:
         font = get_font(file)
     except (OSError, RuntimeError):  # Matplotlib's list outlives a font that was removed.

@@ -14,13 +14,13 @@ from aqt.engine import run_training
 from aqt.engine.building import as_tree
 from aqt.engine.saving import FINAL
 from aqt.engine.schedule import check_methods_start, phase_starts
+from aqt.inspection.comparison import Comparison
+from aqt.inspection.models import NamedModel
 from aqt.report import write_report
 from aqt.runtime.destinations import check_empty, numbered_path
 from aqt.runtime.errors import InputError
 from aqt.runtime.hardware import checked_device, default_device
-from aqt.visualization.comparison import Comparison
 from aqt.visualization.figure import save_figures
-from aqt.visualization.inspection import NamedModel
 from aqt.workflow.arguments import AnyPath, optional_path_text, whole_number
 from aqt.workflow.overrides import Overrides, override_list
 from aqt.workflow.public import public_function

@@ -9,6 +9,7 @@ from detectron2.config import CfgNode
 from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.weights import check_same_classes, model_settings
 from aqt.config import get_config
+from aqt.config.defaults import DETECTOR_NAME, detector_settings
 from aqt.config.keys import flatten, set_keys
 from aqt.config.loading import saved_values
 from aqt.data.loaders import check_batch_size
@@ -24,6 +25,8 @@ from aqt.workflow.estimate import estimate_seconds
 from aqt.workflow.plan import BASELINE, REPORT, TRAIN, Plan, Stage
 from aqt.workflow.resuming import SavedRun
 from aqt.workflow.survey import Data, Survey, survey_data, whole_path
+
+_DECODER_LAYERS = "MODEL.DETECTOR.DECODER_LAYERS"
 
 
 def make_plan(
@@ -54,8 +57,9 @@ def make_plan(
     data = data.with_whole_paths()
     survey = survey_data(data)
 
-    saved = SavedRun.read(output) if holds_checkpoints(output) else None
-    if saved:
+    saved = None
+    if holds_checkpoints(output):
+        saved = SavedRun.read(output)
         saved.check_recipe(model, method)
         recipe, cfg = saved.recipe, saved.cfg.clone()
         set_keys(cfg, saved.changes(given, survey, on_gpu), "The plan")
@@ -108,20 +112,32 @@ def _training_stages(
 def _choose_recipe(
     survey: Survey, given: dict[str, Any], model: str, method: str, on_gpu: bool, processes: int
 ) -> tuple[str, CfgNode]:
-    weights = given.get("MODEL.WEIGHTS")
-    settings = _weights_settings(weights, survey.class_names) if weights else {}
-    is_trained = "MODEL.DETECTOR.NAME" in settings or weights is None
+    weights, settings = given.get("MODEL.WEIGHTS"), {}
+    if weights:
+        settings = _weights_settings(weights, survey.class_names)
+    is_trained = DETECTOR_NAME in settings or weights is None
     if model == "detr" and not is_trained:
         raise InputError("--model detr fine-tunes a whole detector. To start from less, use --model small or full.")
-    model = model or (choices.choose_model(survey, on_gpu) if weights is None else _model_for(settings))
+    if not model:
+        model = choices.choose_model(survey, on_gpu) if weights is None else _model_for(settings)
     recipe = f"{model}/{method}.yaml"
     cfg = get_config(recipe)
-    if model != "detr" and "MODEL.DETECTOR.NAME" not in settings:
+    if model != "detr" and DETECTOR_NAME not in settings:
         settings |= choices.choose_queries(survey, cfg.MODEL.DETECTOR.QUERIES)
     settings |= choices.choose_sizes(survey, model, on_gpu, max(given.get("INPUT.MIN_SIZE_TRAIN") or [0]))
     settings |= choices.choose_schedule(survey, model, on_gpu, processes, given.get("SOLVER.MAX_ITER", 0))
+    if not _has_decoder(settings):
+        settings["MODEL.ADAPTATION.INSTANCE_WEIGHT"] = 0
     set_keys(cfg, settings, "The plan")
     return recipe, cfg
+
+
+def _has_decoder(settings: dict[str, Any]) -> bool:
+    """Whether the detector that `settings` name has object queries for the instance alignment. A recipe's own has."""
+    if DETECTOR_NAME not in settings:
+        return True
+    has_setting = _DECODER_LAYERS in detector_settings(settings[DETECTOR_NAME])
+    return has_setting and settings[_DECODER_LAYERS] > 0
 
 
 def _weights_settings(weights: str, class_names: list[str]) -> dict[str, Any]:
@@ -132,16 +148,18 @@ def _weights_settings(weights: str, class_names: list[str]) -> dict[str, Any]:
 
 
 def _model_for(settings: dict[str, Any]) -> str:
-    """The model whose learning rates and image sizes suit weights that have these settings."""
+    """The model whose learning rates and sizes suit weights with these settings: "small" without a deep ResNet."""
     if settings.get("MODEL.RESNETS.DEPTH", 0) < 50:
         return "small"
-    return "detr" if "MODEL.DETECTOR.NAME" in settings else "full"
+    return "detr" if DETECTOR_NAME in settings else "full"
 
 
 def _source_only(adapted: CfgNode) -> CfgNode:
     """The same run without the target. It keeps colour jitter and averaging, whose gain is not adaptation's."""
     cfg = adapted.clone()
-    settings = {f"MODEL.ADAPTATION.{key}": 0 for key in cfg.MODEL.ADAPTATION if key.endswith("_WEIGHT")}
-    settings |= {"MODEL.TEACHER.LABEL_WEIGHT": 0, "INPUT.STRONG.RESTYLE": 0, "INPUT.STRONG.MASK": 0}
+    settings = {"MODEL.TEACHER.LABEL_WEIGHT": 0, "INPUT.STRONG.RESTYLE": 0, "INPUT.STRONG.MASK": 0}
+    for key in cfg.MODEL.ADAPTATION:
+        if key.endswith("_WEIGHT"):
+            settings[f"MODEL.ADAPTATION.{key}"] = 0
     set_keys(cfg, {**settings, "DATASETS.TARGET": [], "OUTPUT_DIR": str(Path(cfg.OUTPUT_DIR, BASELINE))}, "The plan")
     return cfg

@@ -8,14 +8,15 @@ from aqt.config import get_config
 from aqt.data.catalog import list_images, load_labelled
 from aqt.data.images.drawn_folders import drawing_into
 from aqt.engine.building import as_tree
-from aqt.engine.preview import batch_figures
+from aqt.inspection.attention import attention_figure, has_attention
+from aqt.inspection.batches import batch_figures
+from aqt.inspection.comparison import Comparison
+from aqt.inspection.models import NamedModel, with_recipe_metadata
+from aqt.inspection.sampling import random_subset
 from aqt.runtime.destinations import check_empty
 from aqt.runtime.errors import InputError
 from aqt.runtime.hardware import checked_device, default_device
-from aqt.visualization.attention import attention_figure, has_attention
-from aqt.visualization.comparison import Comparison
 from aqt.visualization.figure import Figure, save_figures
-from aqt.visualization.inspection import NamedModel, described, pick
 from aqt.workflow.arguments import (
     AnyPath,
     OneOrMorePaths,
@@ -76,8 +77,8 @@ def visualize_detections(
         raise InputError("Give --images, or labels with --data.")
     comparison = Comparison(_load_models(weight_files, names, config_file, device), label_names, threshold)
     if differ:
-        return _save(comparison.most_different(pick(records, differ), count), folder)
-    return _save(map(comparison.figure, pick(records, count)), folder)
+        return _save(comparison.most_different(random_subset(records, differ), count), folder)
+    return _save(map(comparison.figure, random_subset(records, count)), folder)
 
 
 @public_function
@@ -103,7 +104,7 @@ def visualize_attention(
         device: "cpu" or "cuda". By default a GPU if there is one.
     """
     count, threshold, folder = whole_number(count, "--count"), score_threshold(threshold), _empty_folder(output)
-    files = pick(_image_files(images, "--images"), count)
+    files = random_subset(_image_files(images, "--images"), count)
     (named,) = _load_models([path_text(weights, "--weights")], None, config_file, device)
     if not has_attention(named.model):
         raise InputError(f"{weights} has no space or instance query. Give an adapted run's checkpoint.")
@@ -135,12 +136,12 @@ def visualize_features(
         device: "cpu" or "cuda". By default a GPU if there is one.
     """
     # Only this figure needs scikit-learn, which is slow to import.
-    from aqt.visualization.embeddings import features_figure, survey
+    from aqt.inspection.features import features_figure, sample_features
 
     count, folder = whole_number(count, "--count"), _empty_folder(output)
     source_files, target_files = _image_files(source, "--source"), _image_files(target, "--target")
     models = _load_models(path_texts(weights, "--weights"), names, config_file, device)
-    return _save([features_figure(survey(models, source_files, target_files, count))], folder)
+    return _save([features_figure(sample_features(models, source_files, target_files, count))], folder)
 
 
 @public_function
@@ -195,6 +196,6 @@ def _load_models(weight_files: list[str], names: object, config_file: object, de
     for title, weights in zip(titles, weight_files, strict=True):
         checkpoint = read_checkpoint(weights)
         if recipe and "architecture" not in checkpoint:
-            checkpoint = described(checkpoint, as_tree(get_config(recipe)), weights)
+            checkpoint = with_recipe_metadata(checkpoint, as_tree(get_config(recipe)), weights)
         models.append(NamedModel.from_checkpoint(str(title), checkpoint, weights, chosen_device))
     return models

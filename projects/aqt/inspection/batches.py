@@ -1,4 +1,4 @@
-"""Pictures of a recipe's training batches, made by the trainer's own loaders, views and teacher."""
+"""Draws a recipe's training batches, as made by the trainer's own loaders, views and teacher."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,7 +19,10 @@ from aqt.visualization.figure import Figure
 
 
 def batch_figures(cfg: CfgNode | DictConfig, weights: str | Path, count: int) -> Iterator[Figure]:
-    """The first `count` steps after the burn-in. Pseudo-labels need `weights`; "" shows the rest. It writes nothing."""
+    """Yield a figure for each of the first `count` steps after the burn-in. Nothing is trained or written.
+
+    Pseudo-labels come from the checkpoint `weights`. With "", target images are shown without any.
+    """
     tree = as_tree(cfg)
     checkpoint = read_checkpoint(weights) if weights else {}
     state = checkpoint.get("trainer")
@@ -39,9 +42,13 @@ def batch_figures(cfg: CfgNode | DictConfig, weights: str | Path, count: int) ->
 
     first = trainer.method.burn_in
     streams = [stream.batches(trainer.seed, first) for stream in trainer.streams]
+    mean_colour = trainer.model.pixel_mean.flatten().tolist()
     for step in range(first, first + count):
-        batch = [sample for batches in streams for sample in next(batches)]
-        yield batch_figure(f"step_{step}", trainer.method.prepare(batch, trainer.seed, step), trainer.model)
+        batch = []
+        for batches in streams:
+            batch += next(batches)
+        batch = trainer.method.prepare(batch, trainer.seed, step)
+        yield batch_figure(f"step_{step}", batch, trainer.model.class_names, mean_colour)
 
 
 def _no_detections(samples: Sequence[Sample]) -> list[Instances]:
