@@ -221,8 +221,10 @@ def test_missing_and_empty_places(tmp_path, monkeypatch, read, name):
     ],
 )
 def test_empty_and_cut_files(make_tree, name, text, read, given):
-    for length in (0, len(text) * 2 // 3, len(text) - 1):
-        with pytest.raises(InputError, match=name):
+    # Most of these files are refused also when whole, for lack of images, so the message must name the cut.
+    cut = f"{name}.*(cut off|not plain YAML)"
+    for length, message in ((0, name), (len(text) * 2 // 3, cut), (len(text) - 1, cut)):
+        with pytest.raises(InputError, match=message):
             read(str(make_tree({name: text[:length]}) / given))
 
 

@@ -29,9 +29,10 @@ def test_matrices_are_xavier_except_where_stated(variant):
 
 def test_biases_that_start_at_zero():
     parts = ("neck.", "adapters.space.classifier.", "reference.", ".value.", ".output.", ".weights.")
-    for name, bias in tiny.model().named_parameters():
-        if name.endswith("bias") and any(part in name for part in parts):
-            assert not bias.any(), name
+    parameters = dict(tiny.model().named_parameters())
+    for part in parts:
+        biases = [value for name, value in parameters.items() if name.endswith("bias") and part in name]
+        assert biases and not torch.cat(biases).any(), part
 
 
 @pytest.mark.parametrize(("variant", "size_biases"), [("plain", [-2]), ("refinement", [-2, 0]), ("two_stage", [0, 0])])

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from aqt import InputError
+from aqt.detectors import DETECTORS
 from aqt.runtime import gpu
 from aqt.runtime.hardware import checked_device, default_device
 
@@ -71,6 +72,9 @@ def test_planning_for_several_gpus_leaves_the_gpu_to_another_process(monkeypatch
     from aqt import get_config
     from aqt.workflow import estimate
 
+    for name, entry in list(DETECTORS.items()):  # The other process does not know the detectors of other tests.
+        if not entry.detector.__module__.startswith("aqt."):
+            monkeypatch.delitem(DETECTORS, name)
     # This process would fail with a TypeError. The other has no GPU, and says so.
     monkeypatch.setattr(estimate, "as_tree", None)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

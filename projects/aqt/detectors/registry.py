@@ -71,7 +71,7 @@ def detector_entry(name: str) -> DetectorEntry:
 
 def transformers_model_types() -> dict[str, str]:
     """Map each `model_type` of transformers that a registered detector reads to the name of that detector."""
-    readers = {}
+    readers: dict[str, str] = {}
     for name, entry in DETECTORS.items():
         readers |= dict.fromkeys(entry.from_transformers, name)
     return readers

@@ -61,7 +61,7 @@ def test_hot_and_dead_pixels_do_not_set_the_scale(scene):
 
 
 def test_the_function_in_the_docs_gives_the_same_pixels():
-    page = (Path(__file__).parents[2] / "docs/images.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/images.md").read_text()
     documented = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], documented)
     random = np.random.default_rng(0)

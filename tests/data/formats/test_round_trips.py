@@ -96,7 +96,7 @@ def test_labels_read_back_and_survive_conversion(make_tree, write, seed):
         name: (size, sorted((kind, crowd and write is not yolo, *corners) for kind, crowd, *corners in boxes))
         for name, (size, boxes) in images.items()
     }
-    dataset = load_labelled(str(root))
+    dataset = load_labelled(str(root), split="all")  # the images lie in folders of any names
     write_coco(dataset, root / "converted.json", root / "images")
     converted = load_labelled(str(root / "converted.json"))
     assert contents(dataset, root / "images") == contents(converted, root / "images") == expected

@@ -24,7 +24,7 @@ def prepare(tmp_path, monkeypatch):
 
     def run(name, *options):
         monkeypatch.setattr("sys.argv", [name, *options])
-        runpy.run_path(str(Path(__file__).parents[2] / "datasets_prep" / f"{name}.py"), run_name="__main__")
+        runpy.run_path(str(Path(__file__).parents[3] / "datasets_prep" / f"{name}.py"), run_name="__main__")
 
     return run
 

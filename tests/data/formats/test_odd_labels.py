@@ -9,9 +9,9 @@ from aqt.data.benchmarks.bdd100k import read_frames
 from aqt.data.benchmarks.json_stream import stream_list
 from aqt.data.catalog import load_labelled
 from aqt.runtime.errors import InputError
-from tests.data.test_coco import coco
-from tests.data.test_voc import CAR, voc
-from tests.data.test_yolo import FLAT, SIZE
+from tests.data.formats.test_coco import coco
+from tests.data.formats.test_voc import CAR, voc
+from tests.data.formats.test_yolo import FLAT, SIZE
 
 NAME = "grün car"
 
