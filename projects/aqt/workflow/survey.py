@@ -22,6 +22,10 @@ class Labels(NamedTuple):
     labels: str
     images: str = ""
 
+    def with_absolute_paths(self) -> "Labels":
+        """The same labels and images, with absolute paths."""
+        return Labels(absolute_path(self.labels), absolute_path(self.images))
+
 
 @dataclass(frozen=True)
 class Data:
@@ -31,27 +35,33 @@ class Data:
     targets: Sequence[str]  # image folders, or registered names
     val: Labels | None = None
 
-    def with_whole_paths(self) -> "Data":
+    def with_absolute_paths(self) -> "Data":
         """The same data with absolute paths, so that a saved config runs from any folder, and each set only once."""
-        sources = [Labels(*map(whole_path, source)) for source in self.sources]
-        targets = [whole_path(target) for target in self.targets]
-        val = Labels(*map(whole_path, self.val)) if self.val else None
-        return Data(list(dict.fromkeys(sources)), list(dict.fromkeys(targets)), val)
+        sources = dict.fromkeys(source.with_absolute_paths() for source in self.sources)
+        targets = dict.fromkeys(map(absolute_path, self.targets))
+        return Data(list(sources), list(targets), self.val and self.val.with_absolute_paths())
 
     def settings(self) -> dict[str, Any]:
         """The config keys that name this data."""
         settings = {"DATASETS.TARGET": list(self.targets)}
-        for key, sets in {"DATASETS.TRAIN": self.sources, "DATASETS.TEST": [self.val] if self.val else []}.items():
-            folders = [each.images for each in sets]
-            settings[key] = [each.labels for each in sets]
-            settings[f"{key}_IMAGES"] = folders if any(folders) else []
-        return settings
+        settings |= _labelled_settings("DATASETS.TRAIN", self.sources)
+        return settings | _labelled_settings("DATASETS.TEST", [self.val] if self.val else [])
 
 
-def whole_path(path_or_name: str) -> str:
+def _labelled_settings(key: str, sets: Sequence[Labels]) -> dict[str, list[str]]:
+    labels, folders = [], []
+    for labelled in sets:
+        labels.append(labelled.labels)
+        folders.append(labelled.images)
+    return {key: labels, f"{key}_IMAGES": folders if any(folders) else []}
+
+
+def absolute_path(path_or_name: str) -> str:
     """The absolute path of a file or folder that exists. Any other text, such as a registered name, stays."""
     path: Path = user_path(path_or_name)
-    return str(path.absolute()) if path_or_name and path.exists() else path_or_name
+    if path_or_name and path.exists():
+        return str(path.absolute())
+    return path_or_name
 
 
 @dataclass(frozen=True)
@@ -73,12 +83,15 @@ def survey_data(data: Data) -> Survey:
     """Read every label and decode every image, refuse data that cannot serve, and measure the rest."""
     sources = [load_labelled(*source, split="train") for source in data.sources]
     class_names = pool_class_names(source.class_names for source in sources)
-    training = [record for source in sources for record in source.records]
+    training = []
+    for source in sources:
+        training += source.records
     check_has_boxes(training, " with ".join(source.labels for source in data.sources))
     notes = []
     for source in sources:
-        lines = source.summary if len(sources) == 1 else [*_pooling_notes(source, class_names), *source.summary]
-        notes += _titled(f"source {source.name}", lines)
+        if len(sources) > 1:
+            notes += _titled(f"source {source.name}", _pooling_notes(source, class_names))
+        notes += _titled(f"source {source.name}", source.summary)
 
     target_files = []
     for target in data.targets:
@@ -92,11 +105,13 @@ def survey_data(data: Data) -> Survey:
         validation = labelled.records
         check_held_out(validation, training, "Give --val labelled images of the target, or leave it out.")
         notes += _titled(f"validation {labelled.name}", labelled.summary)
+        if data.val in data.sources:  # Its own validation split.
+            notes.append("--val is the source's own dataset, so the score says nothing of the target.")
     check_images([*(record["file_name"] for record in training + validation), *target_files])
 
     sizes = [(record["height"], record["width"]) for record in training]
     height, width = sorted(sizes, key=np.prod)[len(sizes) // 2]
-    box_areas = [_relative_box_areas(record) for record in training]
+    box_areas = list(map(_relative_box_areas, training))
     all_areas = np.concatenate(box_areas)
     return Survey(
         class_names=class_names,
@@ -104,7 +119,7 @@ def survey_data(data: Data) -> Survey:
         target_images=len(target_files),
         val_images=len(validation),
         boxes=len(all_areas),
-        crowded=int(np.percentile([len(areas) for areas in box_areas], 95)),
+        crowded=int(np.percentile(list(map(len, box_areas)), 95)),
         size=(int(height), int(width)),
         small_box=float(np.sqrt(np.percentile(all_areas, 25) * height * width)),
         notes=notes,
