@@ -9,6 +9,7 @@ from aqt.data.benchmarks.splits import SPLITS, Split
 from aqt.data.formats.check import check_labels, distinct_classes
 from aqt.data.formats.detect import read_labels
 from aqt.data.formats.labels import Labels
+from aqt.data.formats.layout import path_exists
 from aqt.data.formats.registered import read_registered, registered_images
 from aqt.data.formats.summary import Summary
 from aqt.data.images.reading import IMAGE_SUFFIXES, find_files
@@ -93,7 +94,7 @@ def _existing(dataset: str) -> Path:
         raise InputError("no dataset was given")
     path = user_path(dataset)
     with reading(shortened(dataset)):
-        exists = path.exists()
+        exists = path_exists(path)
     if not exists:
         similar = get_close_matches(dataset, [*SPLITS, *DatasetCatalog], n=1)
         hint = f"; did you mean {similar[0]}?" if similar else ""

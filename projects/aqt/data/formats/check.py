@@ -22,7 +22,7 @@ _ROUNDING = 0.05  # in pixels: a box that leaves the image by less is not worth 
 
 
 def distinct_classes(names: Iterable[str]) -> list[str]:
-    """Each class once, in its first spelling and in the order of `names`."""
+    """Remove repeated class names, ignoring case and spacing. Each keeps its first spelling and position."""
     spellings: dict[str, str] = {}
     for name in names:
         spellings.setdefault(class_key(name), class_spelling(name))
@@ -30,7 +30,14 @@ def distinct_classes(names: Iterable[str]) -> list[str]:
 
 
 def check_labels(name: str, labels: Labels) -> LabelledSet:
-    """Find each image, compare its size with the labels, and clip the boxes to it."""
+    """Turn a reader's labels into Detectron2 records: find each image, check its size, and clip the boxes to it.
+
+    Args:
+        name: the dataset as the user gave it, for messages.
+
+    Raises:
+        InputError: an image is missing, ambiguous or of another size, or its folders may be several splits.
+    """
     if not labels.images:
         raise InputError(f"{name}: no labelled images")
     if not labels.class_names:
@@ -52,12 +59,13 @@ def check_labels(name: str, labels: Labels) -> LabelledSet:
             labels.summary.count("images have no label file and count as background", file)
         elif not annotations:
             labels.summary.count("images have no boxes and count as background", file)
+        image_id = number if image.image_id is None else image.image_id
         records.append(
             {
                 "file_name": str(file),
                 "height": height,
                 "width": width,
-                "image_id": number if image.image_id is None else image.image_id,
+                "image_id": image_id,
                 "annotations": annotations,
             }
         )
@@ -73,7 +81,7 @@ def _repaired_boxes(image: ImageLabels, width: int, height: int, labels: Labels)
     """The image's boxes in pixels, without empty ones and duplicates. The summary counts each repair."""
     boxes, seen = [], set()
     for box in image.boxes:
-        corners, repair = _fit(box.corners, width, height, labels.relative)
+        corners, repair = _fit_to_image(box.corners, width, height, labels.relative)
         if repair:
             labels.summary.count(repair, image.origin)
         if repair == _DROPPED:
@@ -122,7 +130,7 @@ def _checked_size(image: ImageLabels, file: Path) -> tuple[int, int]:
     return size
 
 
-def _fit(corners: list[float], width: int, height: int, relative: bool) -> tuple[list[float], str]:
+def _fit_to_image(corners: list[float], width: int, height: int, relative: bool) -> tuple[list[float], str]:
     """The box in pixels, ordered and inside the image, and the repair that this took."""
     x1, y1, x2, y2 = corners
     if relative:
@@ -137,4 +145,6 @@ def _fit(corners: list[float], width: int, height: int, relative: bool) -> tuple
     if x1 > x2 or y1 > y2:
         return fitted, _SWAPPED
     overhang = max(-x1, -y1, x2 - width, y2 - height)
-    return fitted, _CLIPPED if overhang > _ROUNDING else ""
+    if overhang > _ROUNDING:
+        return fitted, _CLIPPED
+    return fitted, ""

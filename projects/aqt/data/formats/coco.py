@@ -21,7 +21,7 @@ def is_coco(document: object) -> bool:
 
 
 def read_coco(path: Path, coco: Any, request: Request) -> Labels:
-    """Read `coco`, the parsed content of the file at `path`."""
+    """Read COCO labels from `coco`, the parsed JSON of the file at `path`. No image is opened."""
     for key in _LISTS:
         if not isinstance(coco, dict) or not isinstance(coco.get(key), list):
             raise InputError(f"{path}: not COCO labels: there is no list '{key}' at the top")
@@ -54,21 +54,27 @@ def read_coco(path: Path, coco: Any, request: Request) -> Labels:
 
     used = {box.class_name for image in by_id.values() for box in image.boxes}
     # Roboflow adds a parent category that no box has.
-    parents = {str(c.get("supercategory")) for c in coco["categories"] if c.get("supercategory") != c["name"]}
+    parents = set()
+    for category in coco["categories"]:
+        if category.get("supercategory") != category["name"]:
+            parents.add(str(category.get("supercategory")))
     class_names = [name for name in names.values() if name in used or name not in parents]
-    info = coco["info"] if isinstance(coco.get("info"), dict) else {}
+    info = _optional_map(coco, "info")
     protocol = shortened(info.get("protocol") or "COCO labels")
     result = request.labels(class_names, list(by_id.values()), _image_folders(path, info), protocol)
     result.exact_folders = [path.parent.parent]
-    result.split_by_images = split_left_to_images(path, request)
+    if "image_folder" not in info:  # What `write_coco` wrote is one split, however many folders it joined.
+        result.split_by_images = split_left_to_images(path, request)
     return result
 
 
 def _id(value: object) -> str:
-    """Exports mix 7, 7.0 and "7"."""
+    """An id as a string, since exports mix 7, 7.0 and "7"."""
     if type(value) not in (int, str) and not (isinstance(value, float) and math.isfinite(value)):
         raise ValueError(f"an id must be a number or a string, not {value!r:.80}")
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def _new_id(entry: dict, known: dict) -> str:
@@ -98,13 +104,14 @@ def _corners(annotation: dict) -> list[float]:
     if annotation.get("rotation") or annotation.get("angle"):
         raise ValueError("the rotation has no known unit or centre; export the upright boxes around rotated ones")
     # CVAT keeps the box as it was before turning.
-    (degrees,) = numbers([_attributes(annotation).get("rotation") or 0], "the rotation")
+    (degrees,) = numbers([_optional_map(annotation, "attributes").get("rotation") or 0], "the rotation")
     return rotated_box(corners, degrees)
 
 
-def _attributes(annotation: dict) -> dict:
-    attributes = annotation.get("attributes")
-    return attributes if isinstance(attributes, dict) else {}
+def _optional_map(entry: dict, key: str) -> dict:
+    """The map under a key, or an empty one. Tools also put lists and strings there."""
+    value = entry.get(key)
+    return value if isinstance(value, dict) else {}
 
 
 def _is_crowd_mask(annotation: object) -> bool:
@@ -114,8 +121,8 @@ def _is_crowd_mask(annotation: object) -> bool:
 
 
 def _is_single_object(annotation: dict, all_are_masks: bool) -> bool:
-    """Tools set iscrowd on every run-length mask, since COCO stores only crowds that way."""
-    attributes = _attributes(annotation)
+    """Whether a mask is one object despite its iscrowd. Some tools set that on every run-length mask."""
+    attributes = _optional_map(annotation, "attributes")
     if not _is_crowd_mask(annotation) or attributes.get("is_crowd") or attributes.get("iscrowd"):
         return False
     return all_are_masks or "occluded" in attributes  # CVAT gives each annotation that attribute.
@@ -124,12 +131,15 @@ def _is_single_object(annotation: dict, all_are_masks: bool) -> bool:
 def _image_folders(path: Path, info: dict) -> list[Path]:
     """The folder that `write_coco` recorded, those named after the file or its split, and the usual ones."""
     here, above = path.parent, path.parent.parent
-    folders = [here / info["image_folder"]] if isinstance(info.get("image_folder"), str) else []
+    folders = []
+    if isinstance(info.get("image_folder"), str):
+        folders.append(here / info["image_folder"])
     parents = [parent for parent in (here, here / "images", above, above / "images") if parent.is_dir()]
     name = path.stem.removeprefix("instances_")
     if name.lower() not in LABEL_FOLDERS and not is_derived_folder(name):  # labels/ beside labels.json has masks
         folders += [parent / name for parent in parents]
     split = split_mentioned(name)
     if split and not split_named(here.name):
-        folders += [each for parent in parents for each in sorted(parent.glob("*/")) if split_named(each.name) == split]
+        for parent in parents:
+            folders += [child for child in sorted(parent.glob("*/")) if split_named(child.name) == split]
     return [*(Path(os.path.normpath(folder)) for folder in folders), *image_folders_near(path)]

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from aqt.data.formats.labels import NOT_BOXES, Box, ImageLabels, Labels, Request, checked_name, classes_in, numbers
 from aqt.data.formats.layout import image_folders_near
 from aqt.data.formats.shapes import ellipse_box, polygon_box, rotated_box
-from aqt.data.formats.splits import ALL, choose_split, split_left_to_images, splits_among
+from aqt.data.formats.splits import ALL, choose_split, note_joined, split_left_to_images, split_named
 from aqt.data.formats.summary import Summary
 from aqt.runtime import limits
 from aqt.runtime.errors import InputError
@@ -17,7 +17,7 @@ _KINDS_WITH_BOXES = ("any", "bbox", "rectangle", "polygon", "ellipse", "mask")
 
 
 def read_cvat(path: Path, request: Request) -> Labels:
-    """Read an annotations.xml. The subsets of a project are its splits."""
+    """Read CVAT's annotations.xml. The subsets of a project are its splits."""
     root = read_xml(path, limits.CVAT_BYTES)
     if root.find("track") is not None:
         raise InputError(f"{path} is in the format 'CVAT for video'; export 'CVAT for images', with the images")
@@ -28,12 +28,15 @@ def read_cvat(path: Path, request: Request) -> Labels:
         raise InputError(f"{path}: not Pascal VOC, which starts with <annotation>, and not CVAT: it has no <image>")
 
     chosen = list(subsets)
-    if len(chosen) > 1 and (request.split != ALL or splits_among(chosen)):
+    if request.split == ALL:
+        note_joined(chosen, "subsets", request.summary)
+    elif len(chosen) > 1:
         chosen = [choose_split(path, dict.fromkeys(subsets, ()), request.split, "subsets")]
     images = []
     for subset in chosen:
         # A project keeps the images of each subset in a folder, and names may repeat between them.
-        folder = subset if len(subsets) > 1 or (path.parent / "images" / subset).is_dir() else ""
+        has_own_folder = len(subsets) > 1 or (path.parent / "images" / subset).is_dir()
+        folder = subset if has_own_folder else ""
         images += [_read_image(element, path, folder, request.summary) for element in subsets[subset]]
 
     with reading(path):
@@ -41,6 +44,7 @@ def read_cvat(path: Path, request: Request) -> Labels:
     labels = request.labels(class_names, images, image_folders_near(path), "CVAT labels")
     if len(subsets) == 1:
         labels.split_by_images = split_left_to_images(path, request)
+        labels.joins_image_folders = bool(split_named(chosen[0]))
     return labels
 
 

@@ -1,4 +1,4 @@
-"""Telling the format of the labels at a path."""
+"""Detecting the format of the labels at a path, and calling its reader."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from aqt.data.formats.kitti import is_kitti_row, read_kitti
 from aqt.data.formats.label_studio import is_label_studio, read_label_studio
 from aqt.data.formats.labelme import is_labelme, read_labelme
 from aqt.data.formats.labels import Labels, Request
-from aqt.data.formats.layout import IMAGE_FOLDERS, LABEL_FOLDERS, first_holding, label_folders_for
-from aqt.data.formats.lists import dataset_folder
+from aqt.data.formats.layout import IMAGE_FOLDERS, LABEL_FOLDERS, first_holding, label_folders_for, path_exists
+from aqt.data.formats.lists import LIST_SUFFIXES, dataset_folder, is_table_of_names, listed_names
 from aqt.data.formats.locate import is_image_name, locate_images
 from aqt.data.formats.other_formats import (
     OTHER_SUFFIXES,
@@ -21,9 +21,13 @@ from aqt.data.formats.other_formats import (
     unread_format,
 )
 from aqt.data.formats.splits import (
-    SeveralChoices,
+    ALL,
+    CHOOSE_ADVICE,
+    JOIN_ADVICE,
+    AmbiguousDatasetError,
     choose_split,
     files_below,
+    images_in_split,
     split_folders,
     split_mentioned,
     split_named,
@@ -31,8 +35,8 @@ from aqt.data.formats.splits import (
 )
 from aqt.data.formats.voc import read_voc
 from aqt.data.formats.yolo import read_yolo
+from aqt.data.formats.yolo_config import CONFIG_SUFFIXES, find_config, is_names_file
 from aqt.data.formats.yolo_rows import is_yolo_row
-from aqt.data.formats.yolo_settings import SETTINGS_SUFFIXES, find_settings, is_names_file
 from aqt.data.images.reading import find_files
 from aqt.runtime import limits
 from aqt.runtime.errors import InputError
@@ -54,45 +58,80 @@ def read_labels(path: Path, images: Path | None = None, split: str = "") -> Labe
     """
     if images:
         with reading(images):
-            if not images.is_dir():
+            if not path_exists(images) or not images.is_dir():
                 raise ValueError("no such folder of images")
         images = _absolute(images)
         split = split_of_folder(images) or split
+    path = _absolute(path)
     try:
-        return _read(_absolute(path), Request(images, split))
-    except SeveralChoices as choices:
-        raise InputError(_with_suggestions(choices, images, split)) from None
+        return _read(path, Request(images, split))
+    except AmbiguousDatasetError as error:
+        raise InputError(_with_suggestions(error, path, images, split)) from None
 
 
 def _absolute(path: Path) -> Path:
-    return path.resolve() if ".." in path.parts else path.absolute()
+    if ".." in path.parts:
+        return path.resolve()
+    return path.absolute()
 
 
-def _with_suggestions(choices: SeveralChoices, images: Path | None, split: str) -> str:
-    """The message for a path that holds several splits. Each path that it suggests has been read first."""
-    readable, problems = [], []
-    candidates = list(choices.paths[:_MOST_SUGGESTIONS])
+def _with_suggestions(error: AmbiguousDatasetError, path: Path, images: Path | None, split: str) -> str:
+    """The message for a path that holds several splits. Each fix that it suggests has been tried first."""
+    readable, problems = _try_paths(error.paths, images, split)
+    fixes = []
+    if readable:
+        fixes.append(f"give {' or '.join(readable)}")
+    names = [name for name in error.split_names if name not in (ALL, split)]
+    if names and _can_read(path, Request(images, names[0])):
+        fixes.append(CHOOSE_ADVICE)
+    if ALL in error.split_names and split != ALL and _can_read(path, Request(images, ALL)):
+        fixes.append(JOIN_ADVICE)
+    if not fixes and problems:
+        return f"{error}. None of them can be read alone. {problems[0]}"
+    if error.advice:
+        fixes.append(error.advice)
+    message = f"{error}; {'; or '.join(fixes) or 'give one'}"
+    if len(readable) > 1 and split == "train":
+        message += ". To train on several paths, repeat --source"
+    return message
+
+
+def _try_paths(paths: Sequence[Path], images: Path | None, split: str) -> tuple[list[str], list[str]]:
+    """The first few paths that can be read, and the errors of the others. An ambiguous one is replaced by its parts."""
+    readable: list[str] = []
+    problems: list[str] = []
+    candidates = list(paths[:_MOST_SUGGESTIONS])
     for _ in range(3 * _MOST_SUGGESTIONS):
         if not candidates or len(readable) == _MOST_SUGGESTIONS:
             break
         path = candidates.pop(0)
         try:
-            labels = _read(_absolute(path), Request(images, split))
-            if locate_images(labels) and labels.class_names:
+            if _has_labelled_images(_absolute(path), Request(images, split)) and str(path) not in readable:
                 readable.append(str(path))
-        except SeveralChoices as inner:
-            candidates += inner.paths[:_MOST_SUGGESTIONS]
+        except AmbiguousDatasetError as error:
+            candidates += error.paths[:_MOST_SUGGESTIONS]
         except InputError as error:
             problems.append(str(error))
-    if problems and len(problems) == len(choices.paths[:_MOST_SUGGESTIONS]) and not readable:
-        return f"{choices}. None of them can be read alone. {problems[0]}"
-    fixes = [f"give {' or '.join(dict.fromkeys(readable))}"] if readable else []
-    return f"{choices}; {'; or '.join(filter(None, [*fixes, choices.other_fix])) or 'give one'}"
+    return readable, problems
+
+
+def _can_read(path: Path, request: Request) -> bool:
+    try:
+        return _has_labelled_images(path, request)
+    except InputError:
+        return False
+
+
+def _has_labelled_images(path: Path, request: Request) -> bool:
+    labels = _read(path, request)
+    return bool(labels.class_names and images_in_split(labels, locate_images(labels)))
 
 
 def _read(path: Path, request: Request) -> Labels:
     with reading(path):
-        return _read_folder(_unwrapped(path), request) if path.is_dir() else _read_file(path, request)
+        if path.is_dir():
+            return _read_folder(_unwrapped(path), request)
+        return _read_file(path, request)
 
 
 def _unwrapped(folder: Path) -> Path:
@@ -102,14 +141,16 @@ def _unwrapped(folder: Path) -> Path:
         return folder
     name = entries[0].name
     is_part = name.lower() in LABEL_FOLDERS or split_mentioned(name) or split_of_folder(folder)
-    return folder if is_part or folder.name.lower() in (*IMAGE_FOLDERS[:2], *LABEL_FOLDERS) else _unwrapped(entries[0])
+    if is_part or folder.name.lower() in (*IMAGE_FOLDERS[:2], *LABEL_FOLDERS):
+        return folder
+    return _unwrapped(entries[0])
 
 
 def _read_file(file: Path, request: Request) -> Labels:
     suffix = file.suffix.lower()
     if suffix == ".json":
         return _read_json(file, request)
-    if suffix in SETTINGS_SUFFIXES:
+    if suffix in CONFIG_SUFFIXES:
         return read_yolo(file, request)
     if suffix == ".xml" and xml_root_tag(file) == "annotations":
         return read_cvat(file, request)
@@ -119,6 +160,10 @@ def _read_file(file: Path, request: Request) -> Labels:
         return _read_folder(file.parent, request)
     if suffix == ".txt":
         return _read_list(file, request)
+    if suffix in LIST_SUFFIXES and is_table_of_names(file):
+        found = _files_by_format(dataset_folder(file))
+        if any(found[name] for name in ("voc", "yolo", "kitti", "labelme")):
+            return _read_list(file, request)
     refuse_other_suffix(file)
     raise InputError(f"{file}: not a known kind of file; {_FORMATS}")
 
@@ -136,17 +181,20 @@ def _read_json(file: Path, request: Request) -> Labels:
 
 
 def _read_list(image_list: Path, request: Request) -> Labels:
-    line, other_format = first_line(image_list), other_text_format(image_list)
+    line = first_line(image_list)
+    other_format = other_text_format(image_list)
     if other_format:
         raise unread_format(image_list, other_format)
     if is_yolo_row(line) or is_kitti_row(line):
         raise InputError(f"{image_list} holds the labels of one image; give the folder of the whole dataset")
-    root = dataset_folder(image_list)
-    found = _files_by_format(root)
+    if image_list.suffix.lower() != ".txt":
+        _, line = next(listed_names(image_list), ("", ""))
+    found = _files_by_format(dataset_folder(image_list))
     is_voc_list = image_list.parent.parent.name.lower() == "imagesets" or line.lower().endswith(".xml")
     if is_voc_list and (found["voc"] or not is_image_name(line)):
         return read_voc(image_list, found["voc"], request)
-    if not (found["yolo"] and (is_image_name(line) or not found["voc"])):
+    is_yolo_list = found["yolo"] and (is_image_name(line) or not found["voc"])
+    if not is_yolo_list:
         for name, read in (("voc", read_voc), ("kitti", read_kitti), ("labelme", read_labelme)):
             if found[name]:
                 return read(image_list, found[name], request)
@@ -158,12 +206,12 @@ def _read_folder(folder: Path, request: Request) -> Labels:
     whole_files = found["cvat"] + found["json"]
     if found["voc"]:
         voc_stems = {file.stem for file in found["voc"]}
-        if any(file.stem in voc_stems for file in found["yolo"]) and find_settings(folder):
-            kinds = [*folder.glob("*.yaml"), *dict.fromkeys(found[name][0].parent for name in ("voc", "yolo"))]
-            raise SeveralChoices(
+        if any(file.stem in voc_stems for file in found["yolo"]) and find_config(folder):
+            kinds = [*folder.glob("*.yaml"), found["voc"][0].parent, found["yolo"][0].parent]
+            raise AmbiguousDatasetError(
                 f"{folder} holds both Pascal VOC and YOLO labels",
                 [path for path in kinds if path != folder],
-                "move one kind away",
+                advice="move one kind away",
             )
         return read_voc(folder, found["voc"], request)
     if found["yolo"] and (not (whole_files or found["labelme"]) or _has_class_names(folder, found["yolo"])):
@@ -183,9 +231,9 @@ def _read_folder(folder: Path, request: Request) -> Labels:
         return _read_folder(mirror, Request(request.images or folder, request.split, request.summary))
     if found["other"]:
         refuse_other_suffix(min(found["other"], key=lambda file: OTHER_SUFFIXES.index(file.suffix.lower())))
-    # The labels may be where the settings say. If not, the readers say what is wrong with the files.
-    has_settings = any(file.suffix.lower() in SETTINGS_SUFFIXES for file in folder.iterdir())
-    if (has_settings and find_settings(folder)) or (found["text"] and not whole_files):
+    # The labels may be where the config says. If not, the readers say what is wrong with the files.
+    has_config = any(file.suffix.lower() in CONFIG_SUFFIXES for file in folder.iterdir())
+    if (has_config and find_config(folder)) or (found["text"] and not whole_files):
         return read_yolo(folder, request)
     if whole_files:
         return _read_file(whole_files[0], request)
@@ -203,7 +251,7 @@ def _refuse_other_formats(found: dict[str, list[Path]]) -> None:
 
 def _has_class_names(folder: Path, label_files: Sequence[Path]) -> bool:
     try:
-        return bool(find_settings(folder) or find_settings(label_files[0].parent))
+        return bool(find_config(folder) or find_config(label_files[0].parent))
     except InputError:
         return True  # The YOLO reader says what is wrong with them.
 
@@ -212,10 +260,11 @@ def _files_by_format(folder: Path) -> defaultdict[str, list[Path]]:
     """The files below a folder by their format. A few are opened, and stand for the others of their folder."""
     groups = defaultdict(list)
     for file in find_files(folder, (*_LABEL_SUFFIXES, *OTHER_SUFFIXES)):
-        is_note = file.name.upper().startswith(("README", "LICENSE")) or file.name.lower().endswith(".aux.xml")
+        name = file.name.lower()
+        is_note = name.startswith(("readme", "license")) or name.endswith(".aux.xml")
         if not is_note and not is_names_file(file):
             groups[file.parent, file.suffix.lower()].append(file)
-    found = defaultdict(list)
+    found: defaultdict[str, list[Path]] = defaultdict(list)
     for (_, suffix), files in groups.items():
         if suffix == ".xml":
             is_cvat = len(files) < _MOST_FILES and all(xml_root_tag(file) == "annotations" for file in files)
@@ -258,7 +307,7 @@ def _small_json(file: Path, limit: int) -> object:
 
 
 def _labels_many_images(file: Path) -> bool:
-    """Whether a JSON or XML file may label a whole split. One that is large or damaged is given the benefit."""
+    """Whether a JSON or XML file may label a whole split. One that is large or damaged counts as such."""
     if file.suffix.lower() == ".xml":
         return True
     if file.name.startswith(_NO_BOXES):
@@ -269,7 +318,9 @@ def _labels_many_images(file: Path) -> bool:
 
 def _choose_file(folder: Path, files: list[Path], request: Request) -> Path:
     """The one file of the requested split, among files that each label a whole split."""
-    files = files_below(split_folders(folder, files, request), files)
+    # No two files are joined, so a file beside the folders is only one more to choose from.
+    has_loose_file = any(file.parent == folder for file in files)
+    files = files_below(split_folders(folder, files, request, may_join=has_loose_file), files)
     if len(files) == 1:
         return files[0]
     names = [file.name for file in files]

@@ -20,7 +20,7 @@ def is_kitti_row(line: str) -> bool:
 
 
 def read_kitti(path: Path, files: Sequence[Path], request: Request) -> Labels:
-    """Read the label `files` of a folder, or those that a list names. DontCare regions are left out."""
+    """Read the KITTI label `files` of a folder, or those that a list names. DontCare regions are left out."""
     return read_per_image(path, files, request, partial(_read_file, summary=request.summary), "KITTI labels")
 
 

@@ -24,7 +24,7 @@ def is_label_studio(document: object) -> bool:
 
 
 def read_label_studio(path: Path, tasks: list[dict], request: Request) -> Labels:
-    """Read the parsed `tasks` of the file at `path`. A task that nobody has labelled is left out."""
+    """Read the parsed `tasks` of the Label Studio export at `path`. A task that nobody has labelled is left out."""
     images = []
     for index, task in enumerate(tasks):
         origin = f"{path}, task {index}"
@@ -65,7 +65,7 @@ def _regions(task: dict, origin: str, summary: Summary) -> list[dict] | None:
         return None
     if len(submitted) > 1:
         summary.count("tasks have several annotations; the ground truth, or else the latest, is read", origin)
-    best = max(reversed(submitted), key=lambda each: (bool(each.get("ground_truth")), each.get("updated_at") or ""))
+    best = max(reversed(submitted), key=_precedence)
     # Where the shape and its class come from two tools, they are two results with the same id.
     regions: dict[object, dict] = {}
     for index, result in enumerate(best["result"]):
@@ -74,8 +74,12 @@ def _regions(task: dict, origin: str, summary: Summary) -> list[dict] | None:
     return list(regions.values())
 
 
+def _precedence(annotation: dict) -> tuple[bool, str]:
+    return bool(annotation.get("ground_truth")), annotation.get("updated_at") or ""
+
+
 def _flat_regions(task: dict) -> list[dict] | None:
-    """The same for JSON-MIN, where each tool's regions are a list in the task."""
+    """The regions of a JSON-MIN task, which has a list for each tool, or None if it has no annotation."""
     if not task.get("annotation_id"):
         return None
     lists = [value for value in task.values() if isinstance(value, list)]
@@ -86,7 +90,7 @@ def _boxes(regions: list[dict], origin: str, summary: Summary) -> list[Box]:
     boxes = []
     for region in regions:
         corners = _corners(region)
-        names = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
+        names: list = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
         if corners is None:
             summary.count("regions that have no box, such as points and brush masks, are skipped", origin)
         elif not names:
@@ -105,7 +109,9 @@ def _corners(region: dict) -> list[float] | None:
         return None
     (degrees,) = numbers([region.get("rotation") or 0], "the rotation")
     # An angle is only right in pixels, whose sides are equal.
-    size = numbers([region["original_width"], region["original_height"]], "the size") if degrees else [100.0, 100.0]
+    size = [100.0, 100.0]
+    if degrees:
+        size = numbers([region["original_width"], region["original_height"]], "the size")
     if min(size) <= 0:
         raise ValueError("a rotated region needs original_width and original_height")
     keys = ("x", "y", "radiusX", "radiusY") if "radiusX" in region else ("x", "y", "width", "height")

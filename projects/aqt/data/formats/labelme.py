@@ -24,7 +24,7 @@ def is_labelme(document: object) -> bool:
 
 
 def read_labelme(path: Path, files: Sequence[Path], request: Request) -> Labels:
-    """Read the JSON `files` of a folder, or those that a list names."""
+    """Read the LabelMe `files` of a folder, or those that a list names."""
     folder = path.parent if path.is_file() else path
     read_file = partial(_read_file, request=request, finder=FileFinder(folder))
     return read_per_image(path, files, request, read_file, "LabelMe labels")

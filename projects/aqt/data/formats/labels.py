@@ -1,4 +1,4 @@
-"""What a reader is asked for, and what it makes of label files before any image is opened."""
+"""The request that every format's reader takes, the labels that it returns, and parsers for common fields."""
 
 import math
 import re
@@ -36,7 +36,10 @@ class ImageLabels:
 
 @dataclass
 class Labels:
-    """A reader's result, which `check_labels` compares with the images."""
+    """The labels of one split as its files state them, whatever their format.
+
+    No image has been opened yet: `check_labels` finds the images, repairs the boxes and builds the records.
+    """
 
     class_names: list[str]
     images: list[ImageLabels]
@@ -49,6 +52,7 @@ class Labels:
     covers_folder: bool = False  # an image of the folder that is not in `images` is worth counting
     merge_duplicates: bool = False  # a benchmark keeps them, so that its scores stay comparable
     split_by_images: str | None = None  # the split to keep if the labels are undivided and the images are divided
+    joins_image_folders: bool = False  # folders of images are one split unless they are named for splits
 
 
 @dataclass
@@ -60,7 +64,7 @@ class Request:
     summary: Summary = field(default_factory=Summary)
 
     def labels(self, class_names: list[str], images: list[ImageLabels], folders: list[Path], protocol: str) -> Labels:
-        """The result for images that are in the given folder, or else in one of the guessed `folders`."""
+        """Build a reader's result. Its images are in the user's folder, or else in one of the guessed `folders`."""
         return Labels(
             class_names,
             images,
@@ -80,7 +84,7 @@ def classes_in(images: Iterable[ImageLabels]) -> list[str]:
 
 
 def numbers(values: Iterable[Any], what: str) -> list[float]:
-    """Finite floats from numbers or their spellings. The error for anything else names them as `what`."""
+    """Convert numbers or strings to finite floats. Anything else raises a ValueError that calls them `what`."""
     try:
         floats = [float(value) for value in values]
         if all(map(math.isfinite, floats)):
@@ -103,7 +107,7 @@ def is_number(text: str) -> bool:
 
 
 def row_fields(line: str) -> list[str]:
-    """The fields of a line of text, which semicolons, commas or spaces may part."""
+    """Split a line of text into fields at its semicolons, commas or spaces."""
     for separator in ";,":
         fields = [each.strip() for each in line.rstrip(separator).split(separator)]
         # In "0 0,5 0,5" the commas are decimal marks.
@@ -113,7 +117,7 @@ def row_fields(line: str) -> list[str]:
 
 
 def checked_name(value: object) -> str:
-    """A class's name as text that can be printed and saved."""
+    """Convert a class name to text, or raise a ValueError if it is empty or cannot be printed and saved."""
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise ValueError(f"a class name is empty or not text: {value!r:.80}")
     if re.search(r"[\x00-\x08\x0e-\x1b\x7f]", str(value)):
@@ -122,7 +126,7 @@ def checked_name(value: object) -> str:
 
 
 def flag(value: object, what: str) -> bool:
-    """The value of a yes-or-no field, which is named `what` in an error. An absent one means no."""
+    """Parse a yes-or-no field, which an error calls `what`. An absent one means no."""
     spelling = str(value).strip().lower()
     if spelling in ("1", "1.0", "true"):
         return True

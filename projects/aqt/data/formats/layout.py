@@ -28,9 +28,34 @@ def subfolders(folder: Path, names: Sequence[str]) -> list[Path]:
     return sorted(found, key=lambda path: (names.index(path.name.lower()), path.name))
 
 
+def path_exists(path: Path) -> bool:
+    """Whether a path exists. Unlike `Path.exists`, it raises the `OSError` if a folder on the way may not be read."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def file_names(folder: Path) -> list[str]:
+    """The sorted names directly in a folder, without hidden ones. A folder that cannot be listed has none."""
+    try:
+        names = os.listdir(folder)  # noqa: PTH208 (a Path for each of many names is slow)
+    except OSError:  # A folder above the dataset need not be ours to list.
+        return []
+    return sorted(name for name in names if not name.startswith("."))
+
+
 def first_holding(folders: Sequence[Path], suffixes: Collection[str] = IMAGE_SUFFIXES) -> Path | None:
-    """The first of the folders that has a file with one of these suffixes at any depth."""
-    return next((folder for folder in folders if find_files(folder, suffixes)), None)
+    """The first of the folders that has a file with one of these suffixes at any depth, or None."""
+    endings = tuple(suffixes)
+    for folder in folders:
+        # A look at the top spares most walks.
+        if any(name.lower().endswith(endings) and (folder / name).is_file() for name in file_names(folder)):
+            return folder
+        if find_files(folder, suffixes):
+            return folder
+    return None
 
 
 def image_folders_for(label_folder: Path) -> list[Path]:
@@ -48,15 +73,20 @@ def image_names(label_files: Sequence[Path], label_folder: Path) -> list[str]:
 
     That is the label file's own path, but day/labels/1.txt belongs to day/images/1.
     """
-    image_parents = {}
-    for parent in {file.parent for file in label_files}:
-        mirrors = [folder for folder in image_folders_for(parent) if folder.is_relative_to(label_folder)]
-        image_parents[parent] = (first_holding(mirrors) or parent).relative_to(label_folder)
-    return [(image_parents[file.parent] / file.stem).as_posix() for file in label_files]
+    prefixes: dict[Path, str] = {}
+    names = []
+    for file in label_files:
+        parent = file.parent
+        if parent not in prefixes:
+            mirrors = [folder for folder in image_folders_for(parent) if folder.is_relative_to(label_folder)]
+            image_parent = (first_holding(mirrors) or parent).relative_to(label_folder)
+            prefixes[parent] = "".join(f"{part}/" for part in image_parent.parts)
+        names.append(prefixes[parent] + file.stem)
+    return names
 
 
 def image_folders_near(label_file: Path) -> list[Path]:
-    """Where COCO, CVAT, Label Studio, FiftyOne and Roboflow put the images of a file that labels many."""
+    """The folders where COCO, CVAT, Label Studio, FiftyOne and Roboflow put a label file's images."""
     here, above = label_file.parent, label_file.parent.parent
     return [*subfolders(here, IMAGE_FOLDERS), here, *subfolders(above, ("images", "jpegimages"))]
 

@@ -36,7 +36,7 @@ class FileFinder:
 
     def __init__(self, path: Path, guessed: bool = False, suffixes: Collection[str] = IMAGE_SUFFIXES) -> None:
         self.path, self.guessed, self.suffixes = path, guessed, suffixes
-        self._listings: dict[Path, dict[str, list[Path]]] = {}
+        self._listings: dict[str, dict[str, list[Path]]] = {}
         self._indices: dict[Path, _Index] = {}
 
     def matches(self, file_name: str) -> list[Path]:
@@ -68,7 +68,7 @@ class FileFinder:
         name = written_path(file_name)
         if name.is_absolute():
             return []
-        listing = self._listing(self.path / name.parent)
+        listing = self._listing(str(name).rpartition("/")[0])
         for stem in _stems(name):
             if stem in listing:
                 return _best_spelt(listing[stem], name)
@@ -105,15 +105,16 @@ class FileFinder:
                 return False
         return True
 
-    def _listing(self, folder: Path) -> dict[str, list[Path]]:
-        """The files directly in a folder, by stem."""
-        if folder not in self._listings:
-            listing = self._listings[folder] = {}
-            files = sorted(folder.iterdir()) if os.path.isdir(folder) else []  # noqa: PTH112
-            for file in files:
-                if file.suffix.lower() in self.suffixes:
-                    listing.setdefault(stem_key(file.stem), []).append(file)
-        return self._listings[folder]
+    def _listing(self, subfolder: str) -> dict[str, list[Path]]:
+        """The files directly in a subfolder, by stem. A string is much faster to look up than a new Path."""
+        if subfolder not in self._listings:
+            listing = self._listings[subfolder] = {}
+            folder = self.path / subfolder
+            if os.path.isdir(folder):  # noqa: PTH112
+                for file in sorted(folder.iterdir(), key=str):
+                    if file.suffix.lower() in self.suffixes:
+                        listing.setdefault(stem_key(file.stem), []).append(file)
+        return self._listings[subfolder]
 
     def _index(self, folder: Path) -> _Index:
         """The files below a folder, by their stem with any number of their last folders before it."""
@@ -127,7 +128,7 @@ class FileFinder:
 
 
 def locate_images(labels: Labels) -> list[Path]:
-    """One file for each of the labelled images, all from the same folder. What is odd goes into the summary."""
+    """Find the file of each labelled image, all below one folder. The summary counts that folder's other images."""
     if not labels.image_folders or not labels.images:
         return [Path(image.file_name) for image in labels.images]
     finder = choose_folder(labels)
@@ -143,16 +144,17 @@ def locate_images(labels: Labels) -> list[Path]:
 
 
 def choose_folder(labels: Labels) -> FileFinder:
-    """The folder that the names of the images mean: where they are exact paths, or else where they fit best."""
-    names, guessed = [image.file_name for image in labels.images], labels.folders_are_guessed
+    """Choose the folder of the images: the one where their names are exact paths, or else where they fit best."""
+    names = [image.file_name for image in labels.images]
+    guessed = labels.folders_are_guessed
     finders = [FileFinder(path, guessed) for path in dict.fromkeys(labels.image_folders) if path.is_dir()]
     starts = finders + [FileFinder(path, guessed) for path in labels.exact_folders if guessed]
     for lookup in (FileFinder.exact, FileFinder.in_place):
         for finder in starts:
-            name = next((name for name in names if lookup(finder, name)), None)
-            if name is not None:
-                _refuse_rival(finder, name, labels)
-                return finder
+            for name in names:
+                if lookup(finder, name):
+                    _refuse_two_exact_matches(finder, name, labels)
+                    return finder
 
     for name in names:
         holders = [finder for finder in finders if finder.similar(name)]
@@ -161,19 +163,20 @@ def choose_folder(labels: Labels) -> FileFinder:
     if finders and any(map(finders[0].matches, names)):  # absolute names that exist
         return finders[0]
     searched = " or ".join(str(finder.path) for finder in finders) or labels.image_folders[0]
-    hint = next(filter(None, (finder.hint(names[0]) for finder in finders)), "; give the folder of the images")
+    hints = (finder.hint(names[0]) for finder in finders)
+    hint = next(filter(None, hints), "; give the folder of the images")
     raise InputError(
         f"{labels.images[0].origin}: neither {shortened(names[0])} nor any other image is in {searched}{hint}"
     )
 
 
 def written_path(file_name: str) -> PurePosixPath:
-    """A path that a file spells with either kind of slash."""
+    """Parse a path from a label file, which may have slashes or backslashes."""
     return PurePosixPath(file_name.replace("\\", "/"))
 
 
 def stem_key(stem: str) -> str:
-    """What two spellings of a file's stem share. macOS spells accents in two code points."""
+    """Normalise a file's stem for comparison, ignoring letter case and how macOS encodes accents."""
     return normalize("NFC", stem).casefold()
 
 
@@ -182,8 +185,8 @@ def is_image_name(file_name: str) -> bool:
     return file_name.lower().endswith((*IMAGE_SUFFIXES, *UNREADABLE_IMAGE_SUFFIXES))
 
 
-def _refuse_rival(finder: FileFinder, file_name: str, labels: Labels) -> None:
-    """A name may be exact both from the folder of the labels and from its images/."""
+def _refuse_two_exact_matches(finder: FileFinder, file_name: str, labels: Labels) -> None:
+    """Raise if a name leads to different files from the folder of the labels and from its images/."""
     parent = finder.path.parent
     if finder.path.name.lower() in IMAGE_FOLDERS and parent in labels.image_folders:
         files = finder.exact(file_name) + FileFinder(parent).exact(file_name)
@@ -212,14 +215,22 @@ def _stems(name: PurePosixPath) -> list[str]:
 
 
 def _best_spelt(files: Sequence[Path], name: PurePosixPath) -> list[Path]:
+    """The files whose suffix and stem are spelt most like the name's."""
+    if len(files) == 1:
+        return list(files)
     fits = {file: (file.suffix == name.suffix, file.stem in (name.stem, name.name)) for file in files}
     best = max(fits.values())
     return [file for file, fit in fits.items() if fit == best]
 
 
 def _shared_folders(file: Path, name: PurePosixPath) -> int:
-    pairs = list(zip(reversed(file.parent.parts), reversed(name.parent.parts), strict=False))
-    return next((depth for depth, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
+    """How many of their last folders a file and a name have in common."""
+    count = 0
+    for ours, theirs in zip(reversed(file.parent.parts), reversed(name.parent.parts), strict=False):
+        if ours != theirs:
+            break
+        count += 1
+    return count
 
 
 def _same_content(file: Path, other: Path) -> bool:

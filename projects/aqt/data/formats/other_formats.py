@@ -75,7 +75,8 @@ def other_json_format(document: object) -> str:
         entries = document[:1]
     elif isinstance(document, dict):
         annotations = document.get("annotations")
-        entries += annotations[:1] if isinstance(annotations, list) else list(document.values())[:1]
+        nested = annotations if isinstance(annotations, list) else list(document.values())
+        entries += nested[:1]
     for entry in entries:
         for keys, description in _FORMAT_OF_KEYS.items():
             if isinstance(entry, dict) and all(key in entry for key in keys):

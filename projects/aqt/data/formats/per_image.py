@@ -8,6 +8,7 @@ from aqt.data.formats.labels import ImageLabels, Labels, Request, classes_in
 from aqt.data.formats.layout import (
     IMAGE_FOLDERS,
     LABEL_FOLDERS,
+    first_holding,
     image_folders_for,
     image_names,
     subfolders,
@@ -15,7 +16,6 @@ from aqt.data.formats.layout import (
 from aqt.data.formats.lists import choose_list, dataset_folder, listed_names
 from aqt.data.formats.locate import FileFinder, stem_key
 from aqt.data.formats.splits import files_below, images_of_split, split_folders, split_left_to_images
-from aqt.data.images.reading import find_files
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import shortened
 
@@ -30,8 +30,11 @@ def read_per_image(path: Path, files: Sequence[Path], request: Request, read_fil
         path: the dataset's folder, a folder of labels in it, or a list of images.
         files: all label files below that folder, or of the list's dataset.
     """
-    root = dataset_folder(path) if path.is_file() else path
-    image_list = path if path.is_file() else choose_list(root, files, request)
+    image_list: Path | None
+    if path.is_file():
+        root, image_list = dataset_folder(path), path
+    else:
+        root, image_list = path, choose_list(path, files, request)
     if image_list:
         label_folder = _label_folder(root, files)
         files = _listed_files(image_list, label_folder, files)
@@ -52,6 +55,7 @@ def read_per_image(path: Path, files: Sequence[Path], request: Request, read_fil
         labels.covers_folder = False
     else:
         labels.split_by_images = split_left_to_images(root, request)
+        labels.joins_image_folders = len({file.parent for file in files}) > 1  # as those of the labels were joined
     return labels
 
 
@@ -61,12 +65,14 @@ def _label_folder(root: Path, files: Sequence[Path]) -> Path:
     for folder in reversed((shared, *shared.parents)):
         if folder.is_relative_to(root) and folder.name.lower() in LABEL_FOLDERS:
             return folder
-    return root if find_files(shared) else shared
+    has_images_beside_labels = first_holding([shared]) is not None
+    return root if has_images_beside_labels else shared
 
 
 def _listed_files(image_list: Path, label_folder: Path, files: Sequence[Path]) -> list[Path]:
     suffix = files[0].suffix.lower() if files else ".xml"
-    finder, stems = FileFinder(label_folder, suffixes=(suffix,)), {stem_key(file.stem) for file in files}
+    finder = FileFinder(label_folder, suffixes=(suffix,))
+    stems = {stem_key(file.stem) for file in files}
     listed = []
     for origin, name in listed_names(image_list, stems):
         found = finder.in_place(name) or finder.similar(name)

@@ -15,8 +15,9 @@ def registered_images(name: str) -> list[Path]:
     records = _records(name)
     with reading(f"{name}, a record"):
         files = [Path(record["file_name"]) for record in records]
-    if missing := next((file for file in files if not file.is_file()), None):
-        raise InputError(f"{name}: the image {missing} is missing")
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"{name}: the image {file} is missing")
     return files
 
 
@@ -28,7 +29,8 @@ def read_registered(name: str) -> Labels:
         raise InputError(f"{name} has no classes: set MetadataCatalog.get({name!r}).thing_classes")
     images: dict[int | str, ImageLabels] = {}
     for index, record in enumerate(records):
-        with reading(origin := f"{name}, record {index}"):
+        origin = f"{name}, record {index}"
+        with reading(origin):
             image_id = record.get("image_id", index)
             if image_id in images:
                 raise ValueError(f"the image_id {image_id!r} is used twice")

@@ -22,18 +22,18 @@ class Summary:
         self._notes: list[str] = []
 
     def count(self, what: str, example: object, number: int = 1) -> None:
-        """Add `number` to the line that goes on with `what`. The line names the first `example`."""
+        """Add `number` to the count in the line "<count> <what>". The line names the first `example`."""
         if number:
             self._counts[what] += number
             self._examples.setdefault(what, example)
 
     def count_files(self, what: str, files: Iterable[Path]) -> None:
-        """Count each of these files in the line that goes on with `what`."""
+        """Count each of these files in the line "<count> <what>"."""
         for file in files:
             self.count(what, file)
 
     def note(self, line: str) -> None:
-        """Add a line that stands as it is, unless it is there already."""
+        """Add a line without a count, unless it is there already."""
         if line not in self._notes:
             self._notes.append(line)
 
@@ -45,7 +45,7 @@ class Summary:
             self.note(f"{count} {image_format} files are skipped: convert them to JPEG")
 
     def lines(self) -> list[str]:
-        """The notes and then the counts. The list is empty if everything was read as it stands."""
+        """Return the notes and then the counts. The list is empty if everything was read as it stands."""
         lines = [shortened(note, 600) for note in self._notes]
         for what, count in self._counts.items():
             lines.append(f"{count} {what} (for example {shortened(self._examples[what])})")

@@ -16,12 +16,12 @@ _ROTATED = ("cx", "cy", "w", "h", "angle")
 
 
 def read_voc(path: Path, files: Sequence[Path], request: Request) -> Labels:
-    """Read the XML `files` of a folder, or those that a list such as ImageSets/Main/val.txt names."""
+    """Read the Pascal VOC `files` of a folder, or those that a list such as ImageSets/Main/val.txt names."""
     return read_per_image(path, files, request, read_voc_file, "Pascal VOC labels; difficult objects are not scored")
 
 
 def read_voc_file(file: Path, image_name: str) -> ImageLabels:
-    """Read one XML file. The caller names the image, since <filename> is often wrong."""
+    """Read one Pascal VOC file. The caller names the image, since <filename> is often wrong."""
     with reading(file):
         root = read_xml(file)
         refuse_other_xml(file, root)

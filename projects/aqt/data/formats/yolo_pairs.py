@@ -16,8 +16,8 @@ from aqt.data.formats.layout import (
 from aqt.data.formats.lists import dataset_folder, listed_names
 from aqt.data.formats.locate import FileFinder, choose_folder, is_image_name
 from aqt.data.formats.splits import has_split_folders, images_of_split, split_named
+from aqt.data.formats.yolo_config import is_names_file
 from aqt.data.formats.yolo_rows import is_yolo_row
-from aqt.data.formats.yolo_settings import is_names_file
 from aqt.data.images.reading import find_files
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import first_line, reading
@@ -49,7 +49,7 @@ def folder_pair(folder: Path) -> tuple[Path, Path]:
 
 
 def pair_folder(folder: Path, root: Path, request: Request) -> Pairs:
-    """Every image of a folder of the dataset at `root`, with its label file. Boxes without an image are an error."""
+    """Pair each image in a folder of the dataset at `root` with its label file. Boxes need an image."""
     label_folder, own_images = folder_pair(folder)
     image_folder, other_stems = own_images, set()
     if request.images and not own_images.is_relative_to(request.images):
@@ -65,11 +65,12 @@ def pair_folder(folder: Path, root: Path, request: Request) -> Pairs:
     if not images:
         hint = finder.hint(names[0]) if names else ""
         raise InputError(f"{image_folder} holds no images{hint or '; give the folder of the images'}")
-    is_divided = has_split_folders(image_folder, images)  # as images/train and images/val beside a flat labels/
+    # The images may be elsewhere than their labels suggest, as with images/train and images/val beside a flat labels/.
+    may_search = request.images or has_split_folders(image_folder, images)
     labelled: Pairs = {}
     for file, name in zip(files, names, strict=True):
         found = finder.in_place(name)
-        if not found and (request.images or is_divided) and is_yolo_row(first_line(file)) and finder.similar(name):
+        if not found and may_search and is_yolo_row(first_line(file)) and finder.similar(name):
             found = [finder.only_match(name, str(file))]
         if not found:
             _check_unpaired(file, name, finder, request)
@@ -90,7 +91,7 @@ def pair_folder(folder: Path, root: Path, request: Request) -> Pairs:
 
 
 def pair_listed(image_list: Path, root: Path, request: Request) -> Pairs:
-    """Every image that a list names, with its label file. `root` is the folder of the dataset's settings."""
+    """Pair each image that a list names with its label file. `root` is the folder of the dataset's config."""
     entries = [ImageLabels(origin, name) for origin, name in listed_names(image_list)]
     if not entries:
         raise InputError(f"{image_list} lists no images")
@@ -105,7 +106,8 @@ def pair_listed(image_list: Path, root: Path, request: Request) -> Pairs:
 
     label_finders: dict[Path, list[FileFinder]] = {}
     # The given images may lie elsewhere, such as foggy copies, while the labels stay in the dataset.
-    own_labels = FileFinder(first_holding(subfolders(own_root, LABEL_FOLDERS), (".txt",)) or own_root, False, (".txt",))
+    own_label_folder = first_holding(subfolders(own_root, LABEL_FOLDERS), (".txt",)) or own_root
+    own_labels = FileFinder(own_label_folder, suffixes=(".txt",))
     pairs: Pairs = {}
     for entry in entries:
         with reading(entry.origin):
@@ -116,7 +118,9 @@ def pair_listed(image_list: Path, root: Path, request: Request) -> Pairs:
         if image.parent not in label_finders:
             folders = [*label_folders_for(image.parent), image.parent]
             label_finders[image.parent] = [FileFinder(folder, suffixes=(".txt",)) for folder in folders]
-        files = [file for each in label_finders[image.parent] for file in each.in_place(image.name)]
+        files = []
+        for label_finder in label_finders[image.parent]:
+            files += label_finder.in_place(image.name)
         if request.images and not request.images.is_relative_to(own_root):
             files = own_labels.similar(entry.file_name) or files
         request.summary.count("images are listed more than once and are read once", entry.origin, image in pairs)
@@ -125,7 +129,7 @@ def pair_listed(image_list: Path, root: Path, request: Request) -> Pairs:
 
 
 def _stems_of_other_splits(root: Path, label_folder: Path, own_images: Path) -> set[str]:
-    """A given folder may hold the images of all splits, and those of the others are not background."""
+    """The stems of other splits' images. A given folder may hold those too, and they are not background."""
     stems = {file.stem for file in find_files(root, (".txt",)) if not file.is_relative_to(label_folder)}
     return stems - {image.stem for image in find_files(own_images)}
 

@@ -8,97 +8,128 @@ from pathlib import Path
 import yaml
 
 from aqt.data.formats.labels import checked_name
-from aqt.data.formats.layout import IMAGE_FOLDERS, LABEL_FOLDERS, image_folders_for
+from aqt.data.formats.layout import IMAGE_FOLDERS, LABEL_FOLDERS, file_names, image_folders_for
 from aqt.data.formats.locate import is_image_name, written_path
-from aqt.data.formats.splits import SeveralChoices, split_mentioned, split_named
-from aqt.data.formats.yolo_rows import is_yolo_row
+from aqt.data.formats.splits import AmbiguousDatasetError, split_mentioned, split_named
+from aqt.data.formats.yolo_rows import RowFormat, is_yolo_row
 from aqt.data.images.reading import find_files
 from aqt.runtime import limits
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import YAML_SUFFIXES, first_line, read_text, read_yaml, reading, shortened, text_lines
 
-SETTINGS_SUFFIXES = (*YAML_SUFFIXES, ".data")
-_USUAL_SETTINGS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
+CONFIG_SUFFIXES = (*YAML_SUFFIXES, ".data")
+_USUAL_CONFIGS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
 _NAMES_FILES = ("classes.txt", "obj.names", "_darknet.labels", "labels.txt", "label_list.txt", "class_names.txt")
 _MOST_CLASSES = 100_000
+_DEEPEST_SPLIT = 4  # folders below labels/ or images/
 
 
 @dataclass
-class Settings:
-    """What one file says about a YOLO dataset. A list of class names fills only the first two fields."""
+class YoloConfig:
+    """The content of a YOLO dataset's data.yaml or obj.data. A list such as classes.txt fills only two fields."""
 
     file: Path
     class_names: list[str]
     splits: dict[str, list[Path]] = field(default_factory=dict)  # folders or lists of images, which may be gone
-    keypoint_values: int = 0  # how many numbers follow each box
-    are_polygons: bool = False
+    row_format: RowFormat = field(default_factory=RowFormat)
     are_numbered: bool = False  # the file gives only the number of classes
     notes: list[str] = field(default_factory=list)  # for the summary
 
 
-def find_settings(folder: Path) -> Settings | None:
-    """The settings in the folder or up to two above it. Those of another dataset are passed over."""
-    foreign = None
-    for parent in (folder, *folder.parents[:2]):
-        candidates = [read_settings(file) for file in _settings_files(parent)]
-        own = [each for each in candidates if parent == folder or _describes(each, folder)]
-        if len({tuple(each.class_names) for each in own}) > 1 or (parent == folder and len(own) > 1):
-            names = ", ".join(each.file.name for each in own)
-            raise SeveralChoices(f"{parent} holds several dataset files: {names}", [each.file for each in own])
+def find_config(folder: Path) -> YoloConfig | None:
+    """Find the file that names the classes of a folder, in it or above it. That of another dataset is passed over."""
+    foreign_file = None
+    for parent in _folders_to_search(folder):
+        candidates = [read_config(file) for file in _config_files(parent)]
+        own = [config for config in candidates if parent == folder or _describes(config, folder)]
+        class_lists = {tuple(config.class_names) for config in own}
+        if len(class_lists) > 1 or (parent == folder and len(own) > 1):
+            raise _several_configs(own)
         if own:
             return own[0]
         if candidates:  # A list of classes beside them is that dataset's too.
-            foreign = foreign or candidates[0].file
+            foreign_file = foreign_file or candidates[0].file
             continue
-        names_file = find_names_file(parent)
+        names_file = _find_names_file(parent)
         if names_file:
-            return Settings(names_file, read_class_names(names_file))
-    if foreign:
+            return YoloConfig(names_file, read_class_names(names_file))
+    if foreign_file:
         raise InputError(
-            f"{folder} is not among the folders that {foreign} describes, so its classes are unknown; "
+            f"{folder} is not among the folders that {foreign_file} describes, so its classes are unknown; "
             f"list them in {folder / 'classes.txt'}, one a line"
         )
     return None
 
 
-def find_names_file(folder: Path) -> Path | None:
-    """The file directly in a folder that lists class names, one a line."""
-    try:
-        files = [file for file in folder.iterdir() if is_names_file(file)]
-    except OSError:  # A folder above the dataset need not be ours to list.
-        return None
-    ranks = {name: rank for rank, name in enumerate(_NAMES_FILES)}
-    return min(files, key=lambda file: (ranks.get(file.name.lower(), len(ranks)), file), default=None)
+def config_in(folder: Path) -> YoloConfig | None:
+    """Read the data.yaml, obj.data or list of classes that lies directly in a folder, if there is one."""
+    configs = [read_config(file) for file in _config_files(folder)]
+    if len({tuple(config.class_names) for config in configs}) > 1:
+        raise _several_configs(configs)
+    if configs:
+        return configs[0]
+    names_file = _find_names_file(folder)
+    if names_file:
+        return YoloConfig(names_file, read_class_names(names_file))
+    return None
 
 
 def is_names_file(file: Path) -> bool:
     """Whether a file is a list of class names, by its name and its first line."""
-    name = file.name.lower()
-    if name.startswith(".") or not (name in _NAMES_FILES or name.endswith(".names")):
+    if not _is_named_like_class_list(file.name):
         return False
     line = first_line(file)
     return not is_yolo_row(line) and not is_image_name(line)
 
 
 def read_class_names(file: Path) -> list[str]:
-    """The names in a file that has one a line."""
+    """Read a file such as classes.txt, which has one class name a line."""
     with reading(file):
         return _class_names(read_text(file, limits.SETTINGS_BYTES).rstrip().splitlines())
 
 
-def read_settings(file: Path) -> Settings:
+def read_config(file: Path) -> YoloConfig:
     """Read a data.yaml or an obj.data, and find the splits that it names."""
     with reading(file):
         entries = _entries(file)
-        settings = Settings(file, [])
+        config = YoloConfig(file, [])
         if "names" in entries and file.suffix.lower() in YAML_SUFFIXES:
-            settings.class_names = _class_names(entries["names"])
+            config.class_names = _class_names(entries["names"])
         else:
-            _find_class_names(settings, entries)
-        settings.keypoint_values = math.prod(map(int, entries.get("kpt_shape") or [0]))
-        settings.are_polygons = entries.get("task") in ("segment", "obb")
-        _find_splits(settings, entries)
-    return settings
+            _find_class_names(config, entries)
+        keypoint_values = math.prod(map(int, entries.get("kpt_shape") or [0]))
+        config.row_format = RowFormat(keypoint_values, are_polygons=entries.get("task") in ("segment", "obb"))
+        _find_splits(config, entries)
+    return config
+
+
+def _folders_to_search(folder: Path) -> list[Path]:
+    """The folder and two above it, or more to reach the top of a dataset from labels/day/train."""
+    levels = 2
+    for level, parent in enumerate(folder.parents[:_DEEPEST_SPLIT], 1):
+        if parent.name.lower() in (*IMAGE_FOLDERS[:2], *LABEL_FOLDERS):
+            levels = level + 1
+            break
+    return [folder, *folder.parents[:levels]]
+
+
+def _several_configs(configs: list[YoloConfig]) -> AmbiguousDatasetError:
+    files = [config.file for config in configs]
+    names = ", ".join(file.name for file in files)
+    return AmbiguousDatasetError(f"{files[0].parent} holds several dataset files: {names}", files)
+
+
+def _is_named_like_class_list(name: str) -> bool:
+    name = name.lower()
+    return not name.startswith(".") and (name in _NAMES_FILES or name.endswith(".names"))
+
+
+def _find_names_file(folder: Path) -> Path | None:
+    """The file directly in a folder that lists class names, one a line."""
+    candidates = [folder / name for name in file_names(folder) if _is_named_like_class_list(name)]
+    ranks = {name: rank for rank, name in enumerate(_NAMES_FILES)}
+    files = filter(is_names_file, candidates)
+    return min(files, key=lambda file: ranks.get(file.name.lower(), len(ranks)), default=None)
 
 
 def _entries(file: Path) -> dict:
@@ -112,13 +143,14 @@ def _entries(file: Path) -> dict:
     return entries
 
 
-def _settings_files(folder: Path) -> list[Path]:
+def _config_files(folder: Path) -> list[Path]:
     """The folder's data.yaml, or else its other files that describe a dataset."""
-    for name in _USUAL_SETTINGS:
+    for name in _USUAL_CONFIGS:
         if (folder / name).is_file():
             return [folder / name]
+    names = file_names(folder)
     for suffixes in (YAML_SUFFIXES, (".data",)):
-        files = sorted(file for suffix in suffixes for file in folder.glob(f"[!.]*{suffix}"))
+        files = [folder / name for name in names if name.endswith(suffixes)]
         datasets = [file for file in files if _names_a_dataset(file)]
         if datasets:
             return datasets
@@ -134,13 +166,13 @@ def _names_a_dataset(file: Path) -> bool:
     return "names" in entries or ("nc" in entries and "train" in entries)
 
 
-def _describes(settings: Settings, folder: Path) -> bool:
-    """Whether settings that lie above a folder are those of its dataset."""
-    top = folder.relative_to(settings.file.parent).parts[0]
-    if not settings.splits or top.lower() in (*IMAGE_FOLDERS[:2], *LABEL_FOLDERS) or split_named(top):
+def _describes(config: YoloConfig, folder: Path) -> bool:
+    """Whether a config that lies above a folder is that of the folder's dataset."""
+    top = folder.relative_to(config.file.parent).parts[0]
+    if not config.splits or top.lower() in (*IMAGE_FOLDERS[:2], *LABEL_FOLDERS) or split_named(top):
         return True
     own_folders = [each.resolve() for each in (folder, *image_folders_for(folder))]
-    for paths in settings.splits.values():
+    for paths in config.splits.values():
         for path in map(Path.resolve, paths):
             if any(path.is_relative_to(own) or own.is_relative_to(path) for own in own_folders):
                 return True
@@ -161,33 +193,35 @@ def _class_names(names: object) -> list[str]:
     return [checked_name(name) for name in names]
 
 
-def _find_class_names(settings: Settings, entries: dict) -> None:
+def _find_class_names(config: YoloConfig, entries: dict) -> None:
     """Where the file does not spell the names out, they are in a list nearby, or else the classes are numbers."""
-    root = settings.file.parent
+    root = config.file.parent
     stated, _ = _tail_in(root, written_path(entries.get("names", "")).parts)
-    names_file = stated if stated and is_names_file(stated) else find_names_file(root)
+    names_file = stated
+    if not (stated and is_names_file(stated)):
+        names_file = _find_names_file(root)
     count = entries.get("nc") or entries.get("classes")
     if names_file:
-        settings.class_names = read_class_names(names_file)
+        config.class_names = read_class_names(names_file)
     elif not count:
         raise KeyError("names")
     elif not str(count).isdigit() or not 0 < int(count) <= _MOST_CLASSES:
         raise ValueError(f"the number of classes must be from 1 to {_MOST_CLASSES}")
     else:
-        settings.class_names = [str(index) for index in range(int(count))]
-        settings.are_numbered = True
+        config.class_names = [str(index) for index in range(int(count))]
+        config.are_numbered = True
 
 
-def _find_splits(settings: Settings, entries: dict) -> None:
+def _find_splits(config: YoloConfig, entries: dict) -> None:
     """Fill in the paths of the splits. They are often those of another machine, or of this dataset's original."""
-    root = settings.file.parent
+    root = config.file.parent
     base = written_path(entries.get("path") or "")
     keys = [key for key in entries if split_mentioned(key) and entries[key] not in ("", "null", "~", [])]
     keys = [key for key in keys if split_named(key) or _holds_paths(entries[key], root / base)]
-    former_root = None  # the leading folders that the first split has lost
+    former_root: tuple[str, ...] | None = None  # the leading folders that the first split has lost
     for key in sorted(keys, key=lambda key: split_named(key) != "train"):
         texts = entries[key] if isinstance(entries[key], list) else [entries[key]]
-        settings.splits[key] = []
+        config.splits[key] = []
         for text in texts:
             if not isinstance(text, str):
                 raise ValueError(f"'{key}' must be a folder, a .txt list, or a list of those")
@@ -195,19 +229,19 @@ def _find_splits(settings: Settings, entries: dict) -> None:
             path = root / base / entry
             local, lost = _tail_in(root, (base / entry).parts, may_be_images=entry.parts == ("images",))
             if former_root is None and (local or path.exists()):
-                has_moved = (
-                    local and lost and (not path.exists() or _is_copy(settings.file, entries, local, path, lost))
-                )
-                former_root = lost if has_moved else ()
+                former_root = ()
+                if local and lost and (not path.exists() or _is_copy(config.file, entries, local, path, lost)):
+                    former_root = lost
+            only_climbs = set(lost) == {".."}  # Roboflow writes ../train/images for train/images.
             # A split that has lost other folders is another dataset's, and ours must not stand in for it.
-            if local and lost and (lost == former_root or (set(lost) == {".."} and not path.exists())):
-                if set(lost) != {".."} and path.resolve() != local.resolve():
+            if local and lost and (lost == former_root or (only_climbs and not path.exists())):
+                if not only_climbs and path.resolve() != local.resolve():
                     where = shortened(Path(*lost))
-                    settings.notes.append(f"{settings.file.name} points to {where}, but the files in {root} are read")
+                    config.notes.append(f"{config.file.name} points to {where}, but the files in {root} are read")
                 path = local
             if path.is_file() and path.suffix.lower() != ".txt":
                 raise ValueError(f"'{key}' must be a folder, a .txt list, or a list of those")
-            settings.splits[key].append(path)
+            config.splits[key].append(path)
 
 
 def _holds_paths(entry: object, folder: Path) -> bool:
@@ -229,7 +263,7 @@ def _tail_in(root: Path, parts: tuple[str, ...], may_be_images: bool = False) ->
 
 
 def _is_copy(file: Path, entries: dict, local: Path, stated: Path, lost: tuple[str, ...]) -> bool:
-    """Whether `local` is meant although the `stated` path exists too: the dataset was copied with its settings."""
+    """Whether `local` is meant although the `stated` path exists too: the dataset was copied with its config."""
     if stated.samefile(local) or set(lost) == {".."}:  # Roboflow writes ../train/images for train/images.
         return True
     if lost[0] != "/" and not entries.get("path"):
