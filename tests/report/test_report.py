@@ -17,7 +17,7 @@ from aqt.report.data import RunData
 from aqt.report.page import render
 from aqt.report.pictures import Pictures
 from aqt.report.runs import read_runs
-from aqt.report.signals import meaning
+from aqt.report.signals import explain_accuracy
 from aqt.report.verdict import verdict
 from tests import tiny
 
@@ -229,7 +229,7 @@ def test_a_folder_without_a_run_is_one_message(tmp_path):
     ],
 )
 def test_a_discriminator_s_sentence_follows_its_curve(accuracies, words):
-    sentence = meaning("space", dict(enumerate(accuracies)))
+    sentence = explain_accuracy("space", dict(enumerate(accuracies)))
     assert words in sentence and ("partly aligned" in sentence) == ("partly aligned" in words)
 
 

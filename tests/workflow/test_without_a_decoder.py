@@ -7,20 +7,17 @@ import aqt
 from aqt.report.curves import detection_loss
 from aqt.report.runs import read_runs
 from tests import tiny
-from tests.detectors import toy_detector  # noqa: F401
+from tests.workflow.toy_weights import train_toy
 
 
 @pytest.fixture(scope="module")
 def run(scenes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("toy")
-    settings = {key: value for key, value in tiny.run_settings(scenes, folder / "start").items() if "MODEL." not in key}
-    settings |= {"MODEL.DETECTOR.NAME": "Toy", "MODEL.WEIGHTS": "", "MODEL.DEVICE": "cpu"} | tiny.only()
-    start = aqt.train("base_aqt.yaml", overrides=settings)
     return aqt.adapt(
         source=scenes / "clear.json",
         target=scenes / "fog",
         val=scenes / "fog.json",
-        weights=start.weights,
+        weights=train_toy(scenes, folder / "start"),
         output=folder / "run",
         steps=4,
         device="cpu",

@@ -1,1 +1,1 @@
-"""Adaptation on synthetic street scenes, with nothing to download but a backbone."""
+"""Synthetic street scenes, clear and foggy, on which `aqt demo` and the tests train."""

@@ -1,4 +1,4 @@
-"""Using a trained detector."""
+"""Runs a trained detector on images and videos, and exports it to ONNX."""
 
 from aqt.inference.predictor import Predictor
 

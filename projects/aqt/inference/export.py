@@ -1,4 +1,4 @@
-"""From a checkpoint to a checked ONNX file."""
+"""Writes a checkpoint as an ONNX file, and checks it against PyTorch."""
 
 import os
 from importlib.util import find_spec
@@ -14,7 +14,8 @@ PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 
 def export_onnx(weights: str | os.PathLike, output: Path) -> None:
     """Write the new file `output`, if ONNX Runtime gives PyTorch's detections with it."""
-    if missing := [package for package in PACKAGES if not find_spec(package)]:
+    missing = [package for package in PACKAGES if not find_spec(package)]
+    if missing:
         raise InputError(f"Exporting needs more packages: pip install {' '.join(missing)}")
     from aqt.inference.onnx_check import check_graph
     from aqt.inference.onnx_graph import detector_graph

@@ -1,4 +1,4 @@
-"""Whether an exported graph computes in ONNX Runtime what its detector computes in PyTorch.
+"""Checks that an exported graph computes in ONNX Runtime what its detector computes in PyTorch.
 
 Shapes: B images, N detections.
 """
@@ -24,6 +24,7 @@ BOX_TOLERANCE = 1e-3  # of the image's sides
 
 
 def open_session(graph: bytes) -> onnxruntime.InferenceSession:
+    """Load a serialised graph into ONNX Runtime, on the CPU and with as many threads as PyTorch has."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     options.log_severity_level = 4  # Errors are raised, so they need no log.
@@ -40,21 +41,22 @@ def _reporting_failure() -> Iterator[None]:
 
 
 def check_graph(graph: bytes, predictor: Predictor) -> None:
-    """Raise an `InputError` that says what differs, if anything does."""
+    """Run the graph and the predictor on generated images, and raise an `InputError` if their detections differ."""
     session, random = open_session(graph), np.random.default_rng(0)
     # With no limit on the long side, the strip would grow to tens of megapixels.
     is_bounded = all(np.isfinite(getattr(step, "max_size", 0)) for step in predictor.mapper.augmentations.augs)
     for shape in CHECKED_SHAPES if is_bounded else CHECKED_SHAPES[:-1]:
         # Proposals that nearly tie for the last query can change a whole image. That is rare, and a fault is not.
         for _ in range(ATTEMPTS):
-            if not (found := difference(session, predictor, random_images(shape, random))):
+            found = difference(session, predictor, random_images(shape, random))
+            if not found:
                 break
         else:
             raise InputError(f"The export differs from PyTorch on images of {[*shape, 3]}: {found}.")
 
 
 def random_images(shape: tuple[int, int, int], random: np.random.Generator) -> np.ndarray:
-    """uint8 [B, H, W, 3] patches of colour under noise. Noise alone would shrink to an even grey."""
+    """Generate uint8 [B, H, W, 3] images with patches of colour under noise. Noise alone would shrink to an even grey."""
     batch, height, width = shape
     patches = random.integers(0, 192, (batch, 9, 9, 3), dtype=np.uint8)
     images = patches[:, np.arange(height)[:, None] * 9 // height, np.arange(width) * 9 // width]
@@ -62,7 +64,7 @@ def random_images(shape: tuple[int, int, int], random: np.random.Generator) -> n
 
 
 def difference(session: onnxruntime.InferenceSession, predictor: Predictor, images: np.ndarray) -> str:
-    """What differs on uint8 [B, H, W, 3] `images`, or "" if nothing does."""
+    """Name what differs between ONNX Runtime and PyTorch on uint8 [B, H, W, 3] `images`, or return an empty text."""
     samples = [predictor.prepare(image) for image in images]
     (resized,) = open_session(resize_graph(predictor.mapper).SerializeToString()).run(["resized"], {"images": images})
     for sample, pixels in zip(samples, torch.from_numpy(resized), strict=True):
@@ -73,12 +75,18 @@ def difference(session: onnxruntime.InferenceSession, predictor: Predictor, imag
         outputs = session.run(None, {"images": images})
     if any(len(output) != len(images) for output in outputs):
         return "the number of images"
-    pairs = zip(predictor.detect(samples), *outputs, strict=True)
-    return next(filter(None, (compare_detections(*pair) for pair in pairs)), "")
+    for expected, boxes, scores, classes in zip(predictor.detect(samples), *outputs, strict=True):
+        found = compare_detections(expected, boxes, scores, classes)
+        if found:
+            return found
+    return ""
 
 
 def compare_detections(expected: Instances, boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray) -> str:
-    """What differs in one image's [N, 4], [N] and [N], or "". Scores that tie may come in any order."""
+    """Name what differs between `expected` and one image's `boxes` [N, 4], `scores` [N] and `classes` [N].
+
+    It is "" if nothing does. Scores that tie may come in any order.
+    """
     true_scores = expected.scores.numpy()
     if scores.shape != true_scores.shape:
         return "the number of detections"

@@ -38,7 +38,10 @@ class _AfterResize(nn.Module):
 
 
 def detector_graph(predictor: Predictor) -> onnx.ModelProto:
-    """`images` uint8 [B, H, W, 3] to `OUTPUTS`, with `class_names` as JSON and the `pixel_rule` in the metadata."""
+    """Build the predictor's graph, from `images` uint8 [B, H, W, 3] to `OUTPUTS`.
+
+    Its metadata holds `class_names`, as JSON, and `pixel_rule`, which says how to scale images of more than 8 bits.
+    """
     resize = resize_graph(predictor.mapper)
     with torch.no_grad(), _quietly():
         program = torch.onnx.export(

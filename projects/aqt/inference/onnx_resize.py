@@ -169,7 +169,7 @@ resize (uint8[batch, height, width, 3] images) => (uint8[batch, 3, rows, columns
 
 
 def resize_graph(mapper: Mapper) -> onnx.ModelProto:
-    """From `images` uint8 [B, H, W, 3] to `resized` uint8 [B, 3, h, w], and `size`, which is (H, W)."""
+    """Build the mapper's resize, from `images` uint8 [B, H, W, 3] to `resized` [B, 3, h, w] and `size`, (H, W)."""
     resize = _resize_nodes(mapper.augmentations.augs)
     imports = f'opset_import: ["": {OPSET}, "aqt": 1]'
     header = f'\n<domain: "aqt", {imports}>'

@@ -1,4 +1,4 @@
-"""From a checkpoint and images to boxes."""
+"""Detects objects in images with a trained checkpoint."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,14 +22,21 @@ Sample = dict[str, Any]  # the model's input for one image
 
 
 class Predictor:
-    """A trained detector, built from its checkpoint alone. It gives the boxes that evaluation scores."""
+    """A trained detector, built from its checkpoint alone. It gives the boxes that evaluation scores.
+
+    For example:
+
+        predictor = aqt.Predictor("run/model_final.pth")
+        found = predictor("street.jpg")
+        found = found[found.scores > 0.4]
+    """
 
     def __init__(
         self, weights: str | os.PathLike, *, device: str = "", precision: str = "auto", batch_size: int = 0
     ) -> None:
         """
         Args:
-            weights: a checkpoint that aqt saved.
+            weights: a checkpoint that aqt saved, or transformers' DETR or Deformable DETR.
             device: by default a GPU if there is one.
             precision: auto, float32, bfloat16 or float16.
             batch_size: the most images that go at once; by default 8 on a GPU and 2 on the CPU. Only
@@ -68,15 +75,15 @@ class Predictor:
         return list(self.stream(images))
 
     def stream(self, images: Iterable[Picture]) -> Iterator[Instances]:
-        """The same for any number of images, of which one batch is in memory at a time."""
+        """Yield the detections in each of any number of images, of which one batch is in memory at a time."""
         return self.detect(map(self.prepare, images))
 
     def prepare(self, image: Picture) -> Sample:
-        """The first half of `stream`: read and resize one image. Any thread may call it."""
+        """Read and resize one image for `detect`. Any thread may call it."""
         return self.mapper.from_pixels(_pixels(image))
 
     def detect(self, samples: Iterable[Sample]) -> Iterator[Instances]:
-        """The second half: run the model on what `prepare` gave."""
+        """Run the model on samples from `prepare`, and yield each one's detections in order."""
         for _, same_size in groupby(samples, key=lambda sample: sample["image"].shape):
             while batch := list(islice(same_size, self.batch_size)):
                 with torch.no_grad(), autocast(self.device, self.precision):
@@ -98,9 +105,14 @@ def _pixels(image: Picture) -> np.ndarray:
         except DECODING_ERRORS as error:
             raise InputError(f"Cannot read the PIL image: {error}") from None
     if isinstance(image, np.ndarray) and _is_picture(image):
-        pixels = image if image.dtype == np.uint8 else to_8_bits(image)
-        return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
-    found = f"{image.dtype} {list(image.shape)}" if isinstance(image, np.ndarray) else type(image).__name__
+        if image.dtype != np.uint8:
+            image = to_8_bits(image)
+        if image.ndim == 2:
+            image = np.dstack([image] * 3)
+        return image
+    found = type(image).__name__
+    if isinstance(image, np.ndarray):
+        found = f"{image.dtype} {list(image.shape)}"
     raise InputError(
         "An image must be a path, a PIL image, an RGB uint8 or uint16 array [H, W, 3], "
         f"or a grey one [H, W], not {found}."

@@ -33,7 +33,7 @@ class Frame(NamedTuple):
 
 
 class Images:
-    """Drawn copies keep their names and subfolders. An unreadable file is noted in `problems` and left out."""
+    """Image files under one folder, as frames. An unreadable file is noted in `problems` and left out."""
 
     saving_threads = THREADS
 
@@ -65,6 +65,7 @@ class Images:
         return Frame(identity, lambda: pixels, sample)
 
     def save(self, identity: Identity, drawn: Image.Image, folder: Path) -> None:
+        """Write a drawn copy into `folder`, under the image's own name and subfolder."""
         path = folder / identity["file_name"]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -75,11 +76,11 @@ class Images:
             self.problems.append(f"{identity['file_name']}: cannot save the drawn copy: {error}")
 
     def close(self) -> None:
-        pass
+        """Do nothing: no image file stays open."""
 
 
 class Video:
-    """The drawn copy is an MP4 file."""
+    """A video file, as frames. If it ends early, that is noted in `problems`."""
 
     saving_threads = 1  # Frames must stay in order.
 
@@ -97,15 +98,20 @@ class Video:
         self.writer: Any = None
 
     def frames(self, predictor: Predictor) -> Generator[Frame, None, None]:
+        """The video's frames in their order. The next ones are decoded and resized in a thread."""
+
         def read(number: int) -> Frame | None:
-            if (bgr := self.capture.read()[1]) is None:
+            _, bgr = self.capture.read()
+            if bgr is None:
                 return None
             pixels = self.cv2.cvtColor(bgr, self.cv2.COLOR_BGR2RGB)
             return Frame({"file_name": self.path.name, "frame": number}, lambda: pixels, predictor.prepare(pixels))
 
         number = 0
         with closing(map_ahead(read, count(), 1, predictor.batch_size)) as results:
-            while frame := next(results):
+            for frame in results:
+                if frame is None:
+                    break
                 yield frame
                 number += 1
         # Some containers only estimate their length.
@@ -113,6 +119,7 @@ class Video:
             self.problems.append(f"{self.path}: only {number} of about {self.count} frames could be read")
 
     def save(self, identity: Identity, drawn: Image.Image, folder: Path) -> None:
+        """Append a drawn frame to an MP4 file of the video's name in `folder`."""
         if self.writer is None:
             path = folder.absolute() / f"{self.path.stem}.mp4"
             self.writer = self.cv2.VideoWriter(str(path), self.cv2.VideoWriter.fourcc(*"mp4v"), self.rate, drawn.size)
@@ -121,6 +128,7 @@ class Video:
         self.writer.write(self.cv2.cvtColor(np.asarray(drawn), self.cv2.COLOR_RGB2BGR))
 
     def close(self) -> None:
+        """Close the video, and finish its drawn copy."""
         self.capture.release()
         if self.writer is not None:
             self.writer.release()

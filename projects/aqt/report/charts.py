@@ -1,4 +1,4 @@
-"""Line charts, small enough to read on a phone."""
+"""Draws the report's line charts, small enough to read on a phone."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,8 @@ from aqt.visualization.colours import nth_colour
 
 
 class Line(NamedTuple):
+    """One curve of a chart. Its points map x to y."""
+
     colour: int  # a run has the same in every chart
     name: str
     points: Mapping[int, float] | Mapping[float, float]
@@ -21,19 +23,26 @@ class Line(NamedTuple):
 def line_chart(
     title: str, lines: Sequence[Line], x: str, y: str, *, share: bool = False, level: float = 0, note: str = ""
 ) -> Chart:
-    """With `share`, y runs from 0 to 100%. Any `level` is dashed. Lines without points are left out."""
+    """Draw `lines` as an SVG chart whose axes are called `x` and `y`. Lines without points are left out.
+
+    With `share`, y runs from 0 to 100%. A `level` other than 0 is drawn as a dashed line.
+    """
     plot = Plot(figsize=(4, 2.6))
     axes = plot.add_axes((0.17, 0.18, 0.76, 0.78), xlabel=x, ylabel=y)
     legend = {}
-    for colour, name, points in (line for line in lines if line.points):
+    for colour, name, points in lines:
+        if not points:
+            continue
         legend[name] = to_hex(nth_colour(colour))
         marker = "o" if len(points) < 20 else ""
         axes.plot(list(points), list(points.values()), color=legend[name], marker=marker, ms=4, clip_on=False)
     if level:
         axes.axhline(level, color="grey", linestyle="--", linewidth=1)
-    axes.set_ylim(0, 1 if share else 1.08 * axes.dataLim.ymax or 1)
     if share:
+        axes.set_ylim(0, 1)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        axes.set_ylim(0, 1.08 * axes.dataLim.ymax or 1)
     if x == "recall":
         axes.set_xlim(0, 1)
         axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -1,11 +1,12 @@
 """The data that a run's config names, and what was skipped, merged or clipped in reading it."""
 
 from functools import cache
+from itertools import chain
 
 from aqt.data.catalog import image_summary, list_images, load_labelled
 from aqt.data.loaders import with_image_folders
 from aqt.report.runs import Run
-from aqt.report.sections import Section, or_say
+from aqt.report.sections import Section, noting_failure
 from aqt.runtime.errors import InputError
 
 
@@ -22,25 +23,27 @@ class RunData:
 
     def source_files(self) -> list[str]:
         """The images of all labelled training sets."""
-        sets = (self.load(*pair, split="train") for pair in self.labelled_sets("source"))
-        return [record["file_name"] for labelled in sets for record in labelled.records]
+        files = []
+        for labels, images in self.labelled_sets("source"):
+            files += [record["file_name"] for record in self.load(labels, images, split="train").records]
+        return files
 
     def target_files(self) -> list[str]:
         """The images of all targets."""
         if not self.run.settings.get("target"):
             raise InputError("the config names no target images")
-        return [file for dataset in self.run.settings["target"] for file in list_images(dataset)]
+        return list(chain.from_iterable(map(list_images, self.run.settings["target"])))
 
     def section(self) -> Section:
-        """The size of each set, and a warning for each line of its summary."""
+        """The section that gives each set's size, and warns of whatever was skipped, merged or clipped in it."""
         section = Section("Data")
         for kind, title, split in (("source", "Source", "train"), ("test", "Test set", "val")):
-            with or_say(section, f"The {title.lower()} is not described"):
+            with noting_failure(section, f"The {title.lower()} is not described"):
                 for labels, images in self.labelled_sets(kind):
                     labelled = self.load(labels, images, split=split)
                     size = f"{len(labelled.records)} images, {sum(labelled.box_counts())} boxes"
                     _add_set(section, f"{title} {labels}", size, labelled.summary)
-        with or_say(section, "The target is not described"):
+        with noting_failure(section, "The target is not described"):
             for target in self.run.settings.get("target") or []:
                 _add_set(section, f"Target {target}", f"{len(list_images(target))} images", image_summary(target))
         section.paragraphs = section.paragraphs or ["The config names no data."]

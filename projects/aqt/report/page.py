@@ -35,6 +35,7 @@ def write_report(runs: Sequence[Path], output: Path, device: str = "") -> Path:
 
 
 def render(sections: Sequence[Section]) -> str:
+    """The HTML page of these sections, with every picture embedded."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(jpeg=_jpeg, base64=_base64)
     template = files("aqt.report").joinpath("page.html").read_text(encoding="utf-8")
@@ -44,7 +45,6 @@ def render(sections: Sequence[Section]) -> str:
 def _sections(runs: Sequence[Run], device: str) -> list[Section]:
     pictures = Pictures(runs, device)
     features, samples = pictures.features()
-    configs = {f"{run.name}: {run.config_file}": run.config_text for run in runs if run.config_text}
     return [
         verdict(runs),
         pictures.data.section(),
@@ -56,8 +56,18 @@ def _sections(runs: Sequence[Run], device: str) -> list[Section]:
         pictures.attention(),
         features,
         pictures.batches(),
-        Section("Config", paragraphs=[] if configs else ["No run here has its config."], listings=configs),
+        _configs(runs),
     ]
+
+
+def _configs(runs: Sequence[Run]) -> Section:
+    section = Section("Config")
+    for run in runs:
+        if run.config_text:
+            section.listings[f"{run.name}: {run.config_file}"] = run.config_text
+    if not section.listings:
+        section.paragraphs.append("No run here has its config.")
+    return section
 
 
 def _unused_file(output: Path) -> Path:

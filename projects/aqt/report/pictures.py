@@ -17,7 +17,7 @@ from aqt.inspection.models import NamedModel
 from aqt.inspection.sampling import random_subset
 from aqt.report.data import RunData
 from aqt.report.runs import Run, TestSet
-from aqt.report.sections import Section, or_say
+from aqt.report.sections import Section, noting_failure
 from aqt.runtime.errors import InputError
 from aqt.runtime.hardware import checked_device, default_device
 from aqt.visualization.attention import ATTENDED_BOXES
@@ -28,7 +28,10 @@ COMPARED, ATTENDED, BATCH_PANELS, LEGEND_CLASSES = 4, 2, 8, 20
 
 
 class Pictures:
-    """The data is that of the last run, which is an adapted one if there is any."""
+    """Loads the runs' models, and makes the report's sections that show them at work.
+
+    The images are those of the last run, which is an adapted one if there is any.
+    """
 
     def __init__(self, runs: Sequence[Run], device: str = "") -> None:
         self.run, self.device = runs[-1], checked_device(device or default_device())
@@ -37,43 +40,52 @@ class Pictures:
         self._notes = Section("")
         for run in runs:
             origin = str(run.checkpoint_file)
-            with or_say(self._notes, f"“{run.name}” is not drawn"):
+            with noting_failure(self._notes, f"“{run.name}” is not drawn"):
                 self.models.append(NamedModel.from_checkpoint(run.name, run.checkpoint, origin, self.device))
         if all(run.adapts for run in runs):
-            with or_say(self._notes, "There is no picture from before adaptation"):
+            with noting_failure(self._notes, "There is no picture from before adaptation"):
                 self.models.insert(0, self._initial_model())
-        sizes = (sum(each.numel() for each in named.model.detector.parameters()) for named in self.models)
-        self.count = IMAGES // 2 if self.device.type == "cpu" and max(sizes, default=0) > LARGE_PARAMETERS else IMAGES
+        self.count = IMAGES
+        if self.device.type == "cpu" and any(map(_is_large, self.models)):
+            self.count //= 2
 
     def detections(self) -> Section:
+        """The section with the models' detections side by side, in the images where they differ most."""
         several = len(self.models) > 1
         section = Section("Where the models differ most" if several else "Detections")
         section.paragraphs += self._notes.paragraphs
-        with or_say(section, "No detections are drawn"):
+        with noting_failure(section, "No detections are drawn"):
             title, records, label_names = self._images_to_compare(section)
             comparison = Comparison(self._loaded_models(), label_names)
-            records = random_subset(records, self.count if several else COMPARED)
+            if several:
+                records = random_subset(records, self.count)
+                caption = (
+                    f"Of {len(records)} images drawn at random from {title}, these are those with the most boxes that "
+                    "one model finds and another does not. They are not typical."
+                )
+            else:
+                records, caption = random_subset(records, COMPARED), f"Images drawn at random from {title}."
             section.figures = comparison.most_different(records, COMPARED)
-            choice = "those with the most boxes that one model finds and another does not. They are not typical"
-            section.paragraphs.append(
-                f"Of {len(records)} images drawn at random from {title}, these are {choice}."
-                if several
-                else f"Images drawn at random from {title}."
-            )
+            section.paragraphs.append(caption)
             least = " or ".join(sorted({str(named.model.threshold()) for named in self.models}))
             section.paragraphs.append(f"Boxes score {least} or more. A label with no room is left out.")
-            section.legend = {name: to_hex(each) for name, each in list(comparison.colours.items())[:LEGEND_CLASSES]}
+            for name, colour in list(comparison.colours.items())[:LEGEND_CLASSES]:
+                section.legend[name] = to_hex(colour)
         return section
 
     def attention(self) -> Section:
+        """The section that shows where each model's space and instance queries look in target images."""
         section = Section("Attention")
-        with or_say(section, "No attention is drawn"):
-            if not (models := [named for named in self._loaded_models() if has_attention(named.model)]):
+        with noting_failure(section, "No attention is drawn"):
+            models = [named for named in self._loaded_models() if has_attention(named.model)]
+            if not models:
                 raise InputError("no model here has a space or instance query")
             for file in random_subset(self.data.target_files(), ATTENDED):
                 for named in models:
-                    section.figures.append(figure := attention_figure(named, file))
-                    figure.name += f", {named.name}" * (len(models) > 1)
+                    figure = attention_figure(named, file)
+                    if len(models) > 1:
+                        figure.name += f", {named.name}"
+                    section.figures.append(figure)
             section.paragraphs.append(
                 "The space query looks for what gives the domain away, in target images here. Yellow is the most "
                 f"attention and black is none. The instance query's panel has the {ATTENDED_BOXES} boxes that it "
@@ -82,9 +94,9 @@ class Pictures:
         return section
 
     def features(self) -> tuple[Section, list[ModelSamples]]:
-        """The samples serve the label-free signals too."""
+        """The section with t-SNE plots of both domains, and the samples behind it for the label-free signals."""
         section, samples = Section("Features by domain"), []
-        with or_say(section, "No features are drawn"):
+        with noting_failure(section, "No features are drawn"):
             target = self.data.target_files()
             samples = sample_features(self._loaded_models(), self.data.source_files(), target, self.count)
             section.figures = [replace(features_figure([each]), name="") for each in samples]
@@ -97,8 +109,9 @@ class Pictures:
         return section, samples
 
     def batches(self) -> Section:
+        """The section that shows one training batch, with the last teacher's pseudo-labels."""
         section, run = Section("A training batch"), self.run
-        with or_say(section, "No batch is drawn"):
+        with noting_failure(section, "No batch is drawn"):
             if run.config_file is None or run.config_file.name != "config.yaml":
                 raise InputError("that needs a config.yaml. For a LazyConfig, use aqt visualize batches")
             cfg = get_config(run.config_file.absolute(), ["MODEL.DEVICE", str(self.device)])
@@ -118,8 +131,10 @@ class Pictures:
     def _initial_model(self) -> NamedModel:
         """The run's first weights, with the run's own classes and image size."""
         weights = self.run.settings.get("weights")
-        # timm has only backbones, so nothing need be downloaded to know that.
-        if not weights or weights.startswith("timm/") or not holds_detector(initial := read_checkpoint(weights)):
+        initial = {}
+        if weights and not weights.startswith("timm/"):  # timm has only backbones, so nothing need be downloaded.
+            initial = read_checkpoint(weights)
+        if not initial or not holds_detector(initial):
             raise InputError("no source-only run was given, and the initial weights hold no whole detector")
         own = self.run.checkpoint
         initial |= {
@@ -133,12 +148,17 @@ class Pictures:
         """A test set with its classes or, failing that, the target with none."""
 
         def score(pair: tuple[str, str]) -> float:
-            scores = self.run.scores.get(TestSet.of(*pair))
+            scores = self.run.scores.get(TestSet.resolved(*pair))
             return scores.mean if scores else 0
 
-        with or_say(section, "No ground truth is drawn"):
-            if pairs := self.data.labelled_sets("test"):
+        with noting_failure(section, "No ground truth is drawn"):
+            pairs = self.data.labelled_sets("test")
+            if pairs:
                 pair = min(pairs, key=score)  # Of several, the hardest is most likely the target's.
                 labelled = self.data.load(*pair, split="val")
                 return TestSet(*pair).title, labelled.records, labelled.class_names
         return "the target", [{"file_name": file} for file in self.data.target_files()], []
+
+
+def _is_large(named: NamedModel) -> bool:
+    return sum(parameter.numel() for parameter in named.model.detector.parameters()) > LARGE_PARAMETERS

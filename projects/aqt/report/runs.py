@@ -1,4 +1,4 @@
-"""Reading run folders: their settings, curves, scores and last checkpoint."""
+"""Reads run folders: their settings, curves, scores and last checkpoint."""
 
 import json
 import math
@@ -35,21 +35,34 @@ Series = dict[int, float]  # by step, in order
 
 
 class TestSet(NamedTuple):
+    """The labels and images on which a run was scored. Runs are compared on equal sets."""
+
     labels: str
     images: str  # "" where the layout shows them
 
     @classmethod
-    def of(cls, labels: str, images: str) -> "TestSet":
-        """Two spellings of a path are one set. A registered name stays as it is."""
-        return cls(*(os.path.realpath(path) if os.path.lexists(path) else path for path in (labels, images)))
+    def resolved(cls, labels: str, images: str) -> "TestSet":
+        """The set with real paths, so that two spellings of a path are equal. A registered name stays as it is."""
+        return cls(_real_path(labels), _real_path(images))
 
     @property
     def title(self) -> str:
+        """A short name for the page."""
         name, folder = Path(self.labels).name, Path(self.images).name
-        return name if folder in ("", Path(name).stem) else f"{folder} (labels: {name})"
+        if folder in ("", Path(name).stem):
+            return name
+        return f"{folder} (labels: {name})"
+
+
+def _real_path(path_or_name: str) -> str:
+    if os.path.lexists(path_or_name):
+        return os.path.realpath(path_or_name)
+    return path_or_name
 
 
 class Scores(NamedTuple):
+    """A run's AP50 on one test set, with the counts and curves behind it."""
+
     images: int
     mean: float
     by_class: dict[str, float]
@@ -59,6 +72,8 @@ class Scores(NamedTuple):
 
 @dataclass
 class Run:
+    """All that a report reads from one run's folder."""
+
     folder: Path
     name: str
     config_file: Path | None
@@ -79,6 +94,7 @@ class Run:
 
     @property
     def steps_done(self) -> int:
+        """How many steps the checkpoint was trained for."""
         return self.checkpoint.get("iteration", -1) + 1
 
 
@@ -96,7 +112,9 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
         alike = [run for run in runs if run.adapts == adapts]
         paths = [os.path.realpath(run.folder) for run in alike]
         for run, path in zip(alike, paths, strict=True):
-            run.name = role if len(alike) == 1 else f"{role} ({os.path.relpath(path, os.path.commonpath(paths))})"
+            run.name = role
+            if len(alike) > 1:
+                run.name += f" ({os.path.relpath(path, os.path.commonpath(paths))})"
     return runs
 
 
@@ -129,7 +147,9 @@ def _read_config(run: Run) -> None:
     run.config_file = paths[0]
     run.config_text = read_text(run.config_file, limits.SETTINGS_BYTES)
     values = read_saved_config(run.config_file)
-    run.settings = {name: values[key] for name, keys in _SETTINGS.items() for key in keys if key in values}
+    for name, keys in _SETTINGS.items():
+        for key in values.keys() & keys:
+            run.settings[name] = values[key]
 
 
 def _read_metrics(run: Run) -> None:
@@ -156,14 +176,17 @@ def _read_scores(run: Run) -> None:
                 prefix = f"{file.parent.name}/"
             index = int(prefix.removeprefix("test").partition("_")[0] or 0)
             # Two sets may share their labels and differ in their images, as clear and foggy ones do.
-            test_set = TestSet.of(results["dataset"], images[index] if images[index:] else "")
-            curves = file.with_name(CURVES_FILE)
-            precision = read_json(curves, limits.IMAGE_LABELS_BYTES)["precision"] if curves.is_file() else {}
-            run.scores[test_set] = Scores(
-                int(results["images"]),
-                float(results["bbox"]["AP50"]),
-                {name: float(results["bbox"][f"AP50-{name}"]) for name in results["classes"]},
-                {name: int(count) for name, count in results["classes"].items()},
-                {name: list(map(float, curve)) for name, curve in precision.items()},
-            )
+            test_set = TestSet.resolved(results["dataset"], images[index] if index < len(images) else "")
+            run.scores[test_set] = _scores(results, file.with_name(CURVES_FILE))
             run.score_keys[test_set] = f"{prefix}bbox/AP50"
+
+
+def _scores(results: dict[str, Any], curves_file: Path) -> Scores:
+    scores = Scores(int(results["images"]), float(results["bbox"]["AP50"]), {}, {}, {})
+    for name, box_count in results["classes"].items():
+        scores.by_class[name] = float(results["bbox"][f"AP50-{name}"])
+        scores.boxes[name] = int(box_count)
+    if curves_file.is_file():
+        for name, curve in read_json(curves_file, limits.IMAGE_LABELS_BYTES)["precision"].items():
+            scores.precision[name] = list(map(float, curve))
+    return scores

@@ -1,4 +1,4 @@
-"""What a page is made of. All strings are plain text, which the template escapes."""
+"""The parts that a report's page is made of. All strings are plain text, which the template escapes."""
 
 import logging
 from collections.abc import Iterator
@@ -13,13 +13,15 @@ logger = logging.getLogger(__name__)
 
 
 class Table(NamedTuple):
+    """A table of text, whose first column names the rows."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
 
 
 class Chart(NamedTuple):
-    """The picture holds no user's text. The page sets the title and legend, in any script that the browser has."""
+    """A chart as an SVG picture. The page sets its title and legend as text, so that they show in any script."""
 
     title: str
     svg: bytes
@@ -29,7 +31,7 @@ class Chart(NamedTuple):
 
 @dataclass
 class Section:
-    """Shown in the order of its fields."""
+    """One titled part of the page. Its contents are shown in the order of these fields."""
 
     title: str
     findings: list[str] = field(default_factory=list)  # set large
@@ -43,7 +45,7 @@ class Section:
 
 
 @contextmanager
-def or_say(section: Section, failure: str) -> Iterator[None]:
+def noting_failure(section: Section, failure: str) -> Iterator[None]:
     """Turn an `InputError` into a paragraph of `section` that begins with `failure`, and into a warning in the log."""
     try:
         yield

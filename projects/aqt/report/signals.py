@@ -1,4 +1,4 @@
-"""What can be said of the target without its labels."""
+"""The report's sections on what can be measured in the target without its labels."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -19,10 +19,15 @@ _READS = {
     "instance": "the decoder's object queries",
     "backbone": "the backbone's features",
 }
-_BY_CLASS = {"source_boxes": "source boxes", "sure_detections": "sure detections", "pseudo_labels": "pseudo-labels"}
+_BY_CLASS = {
+    "source_boxes": "source boxes",
+    "sure_detections": "confident detections",
+    "pseudo_labels": "pseudo-labels",
+}
 
 
 def label_free_signals(runs: Sequence[Run], samples: Sequence[ModelSamples]) -> Section:
+    """The section with detection counts by domain, the teacher's pseudo-labels and the discriminators' accuracy."""
     section = Section("Label-free signals")
     section.paragraphs.append("These use no target labels. They can show that a run went wrong, but they are no score.")
     if samples:
@@ -34,9 +39,8 @@ def label_free_signals(runs: Sequence[Run], samples: Sequence[ModelSamples]) -> 
     for run in runs:
         if "pseudo_labels" in run.metrics:
             _add_teacher(section, run)
-        accuracies = {key.removeprefix(_ACCURACY): each for key, each in run.metrics.items() if _is_accuracy(key)}
-        if accuracies:
-            rows = [[name, f"{at_end(series):.0%}"] for name, series in accuracies.items()]
+        rows = [[name, f"{final_mean(series):.0%}"] for name, series in _accuracies(run).items()]
+        if rows:
             section.tables.append(Table(f"Discriminators of “{run.name}” (chance is 50%)", ["", "accuracy"], rows))
     if not section.tables:
         section.paragraphs.append("These runs logged none, and their images are not at hand.")
@@ -44,23 +48,23 @@ def label_free_signals(runs: Sequence[Run], samples: Sequence[ModelSamples]) -> 
 
 
 def discriminators(runs: Sequence[Run]) -> Section:
+    """The section that charts each discriminator's accuracy by step, and says what its curve means."""
     section = Section("Discriminators")
     for index, run in enumerate(runs):
-        for key in filter(_is_accuracy, run.metrics):
-            name = key.removeprefix(_ACCURACY)
-            note = meaning(name, run.metrics[key])
-            lines = [Line(index, run.name, run.metrics[key])]
+        for name, series in _accuracies(run).items():
+            lines, note = [Line(index, run.name, series)], explain_accuracy(name, series)
             section.charts.append(line_chart(name, lines, "step", "accuracy", share=True, level=0.5, note=note))
-    section.paragraphs.append(
-        "Each discriminator guesses whether an image is from the source or the target, while the detector learns to "
-        "hide that. The dashed line is chance. Domains that look alike to it need not mean better boxes."
-        if section.charts
-        else "No run here logged a discriminator."
-    )
+    if section.charts:
+        section.paragraphs.append(
+            "Each discriminator guesses whether an image is from the source or the target, while the detector learns "
+            "to hide that. The dashed line is chance. Domains that look alike to it need not mean better boxes."
+        )
+    else:
+        section.paragraphs.append("No run here logged a discriminator.")
     return section
 
 
-def meaning(name: str, series: Series) -> str:
+def explain_accuracy(name: str, series: Series) -> str:
     """A plain sentence on a discriminator's accuracy at the end of training, and on how it got there.
 
     A discriminator starts at chance and rises as it learns. Only a fall from there shows that alignment has worked.
@@ -83,14 +87,14 @@ def meaning(name: str, series: Series) -> str:
     return f"From {reads}, it names the domain {accuracy:.0%} of the time at the end: {sense}."
 
 
-def at_end(series: Series) -> float:
-    """The mean of the last fifth. One logged value covers too few images."""
+def final_mean(series: Series) -> float:
+    """The mean of the last fifth of a series. One logged value covers too few images."""
     values = list(series.values())
     return fmean(values[-_fifth(values) :])
 
 
 def _running_means(series: Series) -> list[float]:
-    """The mean of every stretch that is a fifth of the series long. The last one is `at_end`."""
+    """The mean of every stretch that is a fifth of the series long. The last one is `final_mean`."""
     values = list(series.values())
     return sliding_window_view(values, _fifth(values)).mean(axis=1).tolist()
 
@@ -99,24 +103,30 @@ def _fifth(values: list[float]) -> int:
     return max(len(values) // 5, 1)
 
 
-def _is_accuracy(key: str) -> bool:
-    return key.startswith(_ACCURACY)
+def _accuracies(run: Run) -> dict[str, Series]:
+    """Each discriminator's accuracy by step, under its alignment's name."""
+    accuracies = {}
+    for key, series in run.metrics.items():
+        if key.startswith(_ACCURACY):
+            accuracies[key.removeprefix(_ACCURACY)] = series
+    return accuracies
 
 
 def _detection_rates(samples: Sequence[ModelSamples]) -> Table:
-    rates: dict[str, dict[int, str]] = {}
-    for column, (named, *domains) in enumerate(samples):
-        names = named.model.class_names
-        source, target = (_rates(sample, len(names), named.model.threshold()) for sample in domains)
+    header = ["class"]
+    rows: dict[str, list[str]] = {}
+    for column, (named, source, target) in enumerate(samples, 1):
+        header.append(named.name)
+        names, threshold = named.model.class_names, named.model.threshold()
+        in_source, in_target = _rates(source, len(names), threshold), _rates(target, len(names), threshold)
         for index, name in enumerate(names):
-            rates.setdefault(name, {})[column] = f"{target[index]:.1f} ({source[index]:.1f})"
-    _, source_sample, target_sample = samples[0]
-    return Table(
-        f"Detections an image as aqt predict would keep them, in {len(target_sample.detections)} target images "
-        f"(and in {len(source_sample.detections)} source images)",
-        ["class", *(named.name for named, _, _ in samples)],
-        [[name, *(cells.get(column, "") for column in range(len(samples)))] for name, cells in rates.items()],
+            row = rows.setdefault(name, [name] + [""] * len(samples))
+            row[column] = f"{in_target[index]:.1f} ({in_source[index]:.1f})"
+    title = (
+        f"Detections an image as aqt predict would keep them, in {len(samples[0].target.detections)} target images "
+        f"(and in {len(samples[0].source.detections)} source images)"
     )
+    return Table(title, header, list(rows.values()))
 
 
 def _rates(sample: DomainSample, classes: int, threshold: float) -> list[float]:
@@ -126,16 +136,21 @@ def _rates(sample: DomainSample, classes: int, threshold: float) -> list[float]:
 
 def _add_teacher(section: Section, run: Run) -> None:
     def cell(key: str) -> str:
-        return f"{at_end(run.metrics[key]):.2f}" if key in run.metrics else ""
+        if key not in run.metrics:
+            return ""
+        return f"{final_mean(run.metrics[key]):.2f}"
 
     columns = _BY_CLASS | {"threshold": "threshold"}
-    rows = [[name, *(cell(f"{key}/{name}") for key in columns)] for name in run.checkpoint["class_names"]]
+    rows = []
+    for name in run.checkpoint["class_names"]:
+        rows.append([name, *(cell(f"{key}/{name}") for key in columns)])
     title = f"The teacher of “{run.name}” at the end: boxes an image, and the score that a pseudo-label needs"
     section.tables.append(Table(title, ["class", *columns.values()], rows))
     counts = [Line(index, label, run.metrics.get(key, {})) for index, (key, label) in enumerate(_BY_CLASS.items(), 2)]
-    note = "Sure detections are the teacher's in the target that score 0.5. A steep climb suggests false ones."
+    note = "Confident detections are the teacher's that score 0.5 or more. A steep climb suggests false ones."
     section.charts.append(line_chart(f"Pseudo-labels, {run.name}", counts, "step", "boxes an image", note=note))
-    if agreement := run.metrics.get("agreement"):
-        note = f"At the end, {at_end(agreement):.0%} of the sure detections are found again in the mirrored image."
+    agreement = run.metrics.get("agreement")
+    if agreement:
+        note = f"At the end, {final_mean(agreement):.0%} of the confident detections recur in the mirrored image."
         lines = [Line(4, "agreement", agreement)]
         section.charts.append(line_chart(f"Agreement, {run.name}", lines, "step", "share", share=True, note=note))

@@ -1,6 +1,7 @@
-"""What adaptation bought, by the scores that the runs saved."""
+"""The report's first section: what adaptation gained, by the scores that the runs saved."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from aqt.data.labelled import class_key
 from aqt.engine.saving import FINAL
@@ -12,23 +13,30 @@ NOISE = 1.0  # AP50 points that are too few to call a change
 _SHARED_SETTINGS = {"source": "training labels", "steps": "numbers of steps", "weights": "initial weights"}
 
 
-def baseline_of(run: Run, runs: Sequence[Run]) -> Run | None:
-    """The source-only run to hold `run` against. One with other labels, such as an oracle, comes last."""
+def find_baseline(run: Run, runs: Sequence[Run]) -> Run | None:
+    """The source-only run to compare `run` with. One with other labels, such as an oracle, comes last."""
     candidates = [other for other in runs if not other.adapts]
     return min(candidates, key=lambda other: other.settings.get("source") != run.settings.get("source"), default=None)
 
 
 def test_sets(runs: Sequence[Run]) -> list[TestSet]:
-    """The adapted runs' sets first."""
-    return list(dict.fromkeys(test_set for run in reversed(runs) for test_set in run.scores))
+    """Every set on which a run was scored, once each. Those of the adapted runs come first."""
+    return list(dict.fromkeys(chain.from_iterable(run.scores for run in reversed(runs))))
 
 
 def verdict(runs: Sequence[Run]) -> Section:
-    section = Section("Verdict", warnings=[warning for run in runs for warning in _warnings(run, runs)])
+    """The section that compares each adapted run's AP50 with its baseline's, and warns of unfair comparisons."""
+    section = Section("Verdict")
+    for run in runs:
+        section.warnings += _warnings(run, runs)
     for test_set in test_sets(runs):
         scored = [run for run in runs if test_set in run.scores]
-        pairs = [(base, run) for run in scored if run.adapts and (base := baseline_of(run, scored))]
-        section.findings += [_comparison(test_set, *pair, named=len(scored) > 2) for pair in pairs]
+        pairs = []
+        for run in scored:
+            base = find_baseline(run, scored)
+            if run.adapts and base:
+                pairs.append((base, run))
+                section.findings.append(_comparison(test_set, base, run, named=len(scored) > 2))
         section.tables.append(_table(test_set, scored, pairs))
     if section.findings:
         section.paragraphs.append("Each score is of one run. Another seed can move it by a few points.")
@@ -48,13 +56,14 @@ def verdict(runs: Sequence[Run]) -> Section:
 
 def _warnings(run: Run, runs: Sequence[Run]) -> list[str]:
     warnings = [f"Left out: {problem}." for problem in run.problems]
-    if stopped := run.checkpoint.get("stopped"):
+    stopped, base = run.checkpoint.get("stopped"), find_baseline(run, runs)
+    if stopped:
         warnings.append(f"The run “{run.name}” was stopped early. {stopped}")
     elif run.checkpoint_file.name != FINAL:
         warnings.append(f"The run “{run.name}” is not finished. Its pictures are of step {run.steps_done}.")
-    if run.adapts and (base := baseline_of(run, runs)):
+    if run.adapts and base:
         for key, difference in _SHARED_SETTINGS.items():
-            if len({str(each.settings[key]) for each in (base, run) if key in each.settings}) > 1:
+            if key in base.settings and key in run.settings and str(base.settings[key]) != str(run.settings[key]):
                 warnings.append(f"“{base.name}” and “{run.name}” have different {difference}.")
     return warnings
 
@@ -64,7 +73,11 @@ def _comparison(test_set: TestSet, base: Run, run: Run, named: bool) -> str:
     if not _same_classes(before, after):
         return f"On {test_set.title}, “{base.name}” and “{run.name}” score different classes: compare them by class."
     change = round(after.mean, 1) - round(before.mean, 1)
-    verb = "hardly moved" if abs(change) < NOISE else "raised" if change > 0 else "lowered"
+    verb = "hardly moved"
+    if change >= NOISE:
+        verb = "raised"
+    elif change <= -NOISE:
+        verb = "lowered"
     subject = f"“{run.name}”, against “{base.name}”," if named else "adaptation"
     return f"On {test_set.title}, {subject} {verb} AP50, from {before.mean:.1f} to {after.mean:.1f} ({change:+.1f})."
 
@@ -74,23 +87,42 @@ def _same_classes(one: Scores, other: Scores) -> bool:
 
 
 def _table(test_set: TestSet, runs: Sequence[Run], pairs: Sequence[tuple[Run, Run]]) -> Table:
-    def score(run: Run, name: str | None) -> float | None:
-        scores = run.scores[test_set]
-        value = scores.mean if name is None else scores.by_class.get(name)
-        return None if value is None else round(value, 1)  # so that the changes shown add up
+    """A row for the mean and for each class, with a column for each run and one for the change in each pair."""
+    header = ["class", "boxes"]
+    box_counts: dict[str, int] = {}
+    for run in runs:
+        header.append(run.name)
+        box_counts |= run.scores[test_set].boxes
+    for _, run in pairs:
+        header.append("change" if len(pairs) == 1 else f"change, {run.name}")
 
-    def cells(name: str | None) -> list[str]:
-        changes = []
+    def cells(class_name: str | None) -> list[str]:
+        row = []
+        for run in runs:
+            score = _shown_score(run.scores[test_set], class_name)
+            row.append("" if score is None else f"{score:.1f}")
         for base, run in pairs:
-            before, after = score(base, name), score(run, name)
-            comparable = name is not None or _same_classes(base.scores[test_set], run.scores[test_set])
-            changes.append(f"{after - before:+.1f}" if comparable and before is not None and after is not None else "")
-        return [*("" if (value := score(run, name)) is None else f"{value:.1f}" for run in runs), *changes]
+            row.append(_change(base.scores[test_set], run.scores[test_set], class_name))
+        return row
 
-    boxes = {name: count for run in runs for name, count in run.scores[test_set].boxes.items()}
-    changes = ["change" if len(pairs) == 1 else f"change, {run.name}" for _, run in pairs]
-    return Table(
-        f"AP50 on {test_set.title}, {runs[0].scores[test_set].images} images",
-        ["class", "boxes", *(run.name for run in runs), *changes],
-        [["mean", "", *cells(None)], *([name, str(count), *cells(name)] for name, count in boxes.items())],
-    )
+    rows = [["mean", "", *cells(None)]]
+    for name, count in box_counts.items():
+        rows.append([name, str(count), *cells(name)])
+    return Table(f"AP50 on {test_set.title}, {runs[0].scores[test_set].images} images", header, rows)
+
+
+def _shown_score(scores: Scores, class_name: str | None) -> float | None:
+    """A class's AP50, or the mean for None. It is rounded, so that the changes shown add up."""
+    if class_name is None:
+        return round(scores.mean, 1)
+    if class_name in scores.by_class:
+        return round(scores.by_class[class_name], 1)
+    return None
+
+
+def _change(base: Scores, adapted: Scores, class_name: str | None) -> str:
+    before, after = _shown_score(base, class_name), _shown_score(adapted, class_name)
+    is_comparable = class_name is not None or _same_classes(base, adapted)
+    if before is None or after is None or not is_comparable:
+        return ""
+    return f"{after - before:+.1f}"

@@ -1,4 +1,4 @@
-"""Where the log of a run or a command goes."""
+"""Sends the log of a run or a command to its file and to the console."""
 
 import logging
 import shutil

@@ -1,4 +1,4 @@
-"""Work that goes on in threads while the model runs."""
+"""Reads and writes images in threads while the model runs."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -13,9 +13,10 @@ THREADS = min(usable_cores(), 4)
 def map_ahead[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
 ) -> Generator[Result, None, None]:
-    """`map` in threads, with at most `ahead` calls begun beyond the result that was last taken.
+    """Apply `function` to each item in threads, and yield the results in order.
 
-    Closing it waits for those calls. With one thread, they run in order.
+    At most `ahead` calls are begun beyond the result that was last taken.
+    Closing the generator waits for those calls. With one thread, they run in order.
     """
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:

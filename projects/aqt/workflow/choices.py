@@ -1,4 +1,4 @@
-"""The rules that pick a model, an image size and a schedule. docs/adapting.md states them."""
+"""The rules that choose a model, an image size and a schedule. docs/adapting.md states them."""
 
 import math
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from aqt.workflow.survey import Survey
 
 
 class Scale(NamedTuple):
-    """What a model needs, and what it is given on a CPU and on a GPU."""
+    """The image sizes and schedule that suit one model. Of each pair, the first is for a CPU, the second a GPU."""
 
     small_box: int  # pixels. Enlarging the images further gains little.
     short_side: int  # at least
@@ -30,20 +30,23 @@ DETR_QUERIES = 100
 
 
 def choose_model(survey: Survey, on_gpu: bool) -> str:
-    """The COCO DETR, unless images hold more objects than it can find."""
+    """Choose the COCO DETR, unless images hold more objects than it can find."""
     if survey.crowded <= 0.8 * DETR_QUERIES:
         return "detr"
     return "full" if on_gpu else "small"
 
 
 def choose_queries(survey: Survey, at_least: int) -> dict[str, Any]:
-    """For a detector that is not trained yet."""
+    """The config keys that give an untrained detector enough object queries for the crowded images."""
     needed = 20 * math.ceil(1.5 * survey.crowded / 20)
     return {"MODEL.DETECTOR.QUERIES": max(needed, at_least), "TEST.DETECTIONS_PER_IMAGE": max(needed, 100)}
 
 
 def choose_sizes(survey: Survey, model: str, on_gpu: bool, short_side: int = 0) -> dict[str, Any]:
-    """Around `short_side`. If that is 0: just large enough for the small boxes, within what the hardware affords."""
+    """The config keys that size and crop the images, all following one `short_side`.
+
+    If that is 0, the images are just large enough for the small boxes, within what the hardware affords.
+    """
     scale, (height, width) = SCALES[model], survey.size
     wanted = max(scale.small_box / survey.small_box, scale.short_side / min(height, width))
     factor = short_side / min(height, width) or min(wanted, math.sqrt(scale.pixels[on_gpu] / (height * width)))
@@ -62,7 +65,7 @@ def choose_sizes(survey: Survey, model: str, on_gpu: bool, short_side: int = 0) 
 
 
 def choose_schedule(survey: Survey, model: str, on_gpu: bool, processes: int, steps: int = 0) -> dict[str, Any]:
-    """`steps` of 0 follows the number of images."""
+    """The config keys for the batch size and the length of training. With `steps` 0, it follows the data's size."""
     scale = SCALES[model]
     batch = processes * math.ceil(scale.batch[on_gpu] / processes)
     by_images = round(scale.epochs[on_gpu] * max(survey.source_images, survey.target_images) / batch, -1)

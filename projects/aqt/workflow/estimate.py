@@ -1,4 +1,4 @@
-"""How long a run will take here, from the time of its detector's forward pass."""
+"""Estimates how long a run will take on this machine, from the time of its detector's forward pass."""
 
 import time
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _LABELLING = 1.4  # every target batch, and now and again two more
 
 
 def estimate_seconds(configs: Sequence[CfgNode], survey: Survey, processes: int) -> list[float]:
-    """For runs of one detector, without start-up and downloads."""
+    """The seconds that each config's run will take, without start-up and downloads. All must share one detector."""
     if torch.device(configs[0].MODEL.DEVICE).type != "cuda":
         return _timed_estimate(configs, survey, processes)
     if processes > 1:
@@ -42,14 +42,16 @@ def _timed_estimate(configs: Sequence[CfgNode], survey: Survey, processes: int) 
     image = torch.randint(256, (3, *(max(round(side * factor), 1) for side in survey.size)), dtype=torch.uint8)
     # A GPU takes a small batch as fast as one image. CPU processes share the cores.
     on_gpu, batch = model.device.type == "cuda", configs[0].SOLVER.IMS_PER_BATCH
-    images, times = max(batch // processes, 1) if on_gpu else 1, []
+    images, passes_per_batch, times = 1, batch, []
+    if on_gpu:
+        images, passes_per_batch = max(batch // processes, 1), 1
     precision = choose_precision(tree.train.precision, model.device)
     with torch.no_grad(), autocast(model.device, precision), explain_out_of_memory("Lower INPUT.MAX_SIZE_TRAIN."):
         for _ in range(3):  # The first compiles kernels.
             start = time.perf_counter()
             model([{"image": image}] * images)[0]["instances"].to("cpu")
             times.append(time.perf_counter() - start)
-    for_batch = min(times) * (1 if on_gpu else batch)
+    for_batch = min(times) * passes_per_batch
     return [for_batch * _passes(cfg) + min(times) * survey.val_images for cfg in configs]
 
 

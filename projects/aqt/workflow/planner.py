@@ -24,7 +24,7 @@ from aqt.workflow import choices
 from aqt.workflow.estimate import estimate_seconds
 from aqt.workflow.plan import BASELINE, REPORT, TRAIN, Plan, Stage
 from aqt.workflow.resuming import SavedRun
-from aqt.workflow.survey import Data, Survey, survey_data, whole_path
+from aqt.workflow.survey import Data, Survey, absolute_path, survey_data
 
 _DECODER_LAYERS = "MODEL.DETECTOR.DECODER_LAYERS"
 
@@ -54,7 +54,7 @@ def make_plan(
     check_unused(output, resume)
     given = _given_settings(overrides, {"MODEL.WEIGHTS": weights, "SOLVER.MAX_ITER": steps, "MODEL.DEVICE": device})
     on_gpu = checked_device(given.get("MODEL.DEVICE", default_device())).type == "cuda"
-    data = data.with_whole_paths()
+    data = data.with_absolute_paths()
     survey = survey_data(data)
 
     saved = None
@@ -93,7 +93,7 @@ def _given_settings(overrides: Sequence[Any], options: dict[str, Any]) -> dict[s
         if value and given.setdefault(key, value) != value:
             raise InputError(f"{key} is given twice, as {value} by its option and as {given[key]}. Give it once.")
     if "MODEL.WEIGHTS" in given:
-        given["MODEL.WEIGHTS"] = whole_path(given["MODEL.WEIGHTS"])
+        given["MODEL.WEIGHTS"] = absolute_path(given["MODEL.WEIGHTS"])
     return given
 
 

@@ -33,8 +33,11 @@ class SavedRun:
     @classmethod
     def read(cls, output: Path) -> "SavedRun":
         """Read the run in the folder `output`, or refuse one that another command started."""
-        plan = Plan.load(output) if (output / PLAN_FILE).exists() else None
-        recipe = plan.recipe if plan else _recipe_of_old_run(output)
+        if (output / PLAN_FILE).exists():
+            plan = Plan.load(output)
+            recipe = plan.recipe
+        else:
+            plan, recipe = None, _recipe_of_old_run(output)
         return cls(output, recipe, get_config(output.absolute() / YAML_CONFIG), plan)
 
     @property
