@@ -56,7 +56,7 @@ def check_graph(graph: bytes, predictor: Predictor) -> None:
 
 
 def random_images(shape: tuple[int, int, int], random: np.random.Generator) -> np.ndarray:
-    """Generate uint8 [B, H, W, 3] images with patches of colour under noise. Noise alone would shrink to an even grey."""
+    """Name what differs between ONNX Runtime and PyTorch on uint8 [B, H, W, 3] `images`. Empty if nothing does."""
     batch, height, width = shape
     patches = random.integers(0, 192, (batch, 9, 9, 3), dtype=np.uint8)
     images = patches[:, np.arange(height)[:, None] * 9 // height, np.arange(width) * 9 // width]

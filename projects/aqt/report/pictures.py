@@ -130,7 +130,7 @@ class Pictures:
 
     def _initial_model(self) -> NamedModel:
         """The run's first weights, with the run's own classes and image size."""
-        weights = self.run.settings.get("weights")
+        weights = self.run.settings.get("weights") or ""
         initial = {}
         if weights and not weights.startswith("timm/"):  # timm has only backbones, so nothing need be downloaded.
             initial = read_checkpoint(weights)
