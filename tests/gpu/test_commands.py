@@ -49,7 +49,7 @@ def test_a_method_trains_scores_and_resumes(scenes, tmp_path, variant, method):
     assert "Training on cuda" in (tmp_path / "log.txt").read_text()
     assert tiny.saved(tmp_path)["iteration"] == STEPS
     assert 0 < tiny.logged_losses(tmp_path)[loss] < math.inf
-    assert 0 <= json.loads((tmp_path / "results.json").read_text())["bbox"]["AP50"] <= 100
+    assert json.loads((tmp_path / "results.json").read_text())["images"] == 5
 
 
 def test_a_checkpoint_holds_no_gpu_tensor(weights):
@@ -69,13 +69,16 @@ def test_adapt_goes_from_files_to_a_report(scenes, weights, tmp_path, capsys):
 
 def test_predict_evaluate_and_visualize(scenes, weights, tmp_path):
     run("predict", "--weights", weights, "--images", scenes / "fog", "--output", tmp_path / "found", "--threshold", 0)
-    assert json.loads((tmp_path / "found/predictions.json").read_text())
-    labels = ["--data", scenes / "fog.json", "--images", scenes / "fog"]
-    run("evaluate", "--weights", weights, *labels, "--output", tmp_path / "scores")
-    scores = [
-        json.loads(folder.joinpath("results.json").read_text()) for folder in (tmp_path / "scores", weights.parent)
+    # Scored against its own boxes, even an untrained model is right.
+    labels = json.loads((scenes / "fog.json").read_text())
+    images = {image["file_name"]: image["id"] for image in labels["images"]}
+    classes = {category["name"]: category["id"] for category in labels["categories"]}
+    labels["annotations"] = [
+        {"image_id": images[box["file_name"]], "category_id": classes[box["category"]], "bbox": box["bbox"]}
+        for box in json.loads((tmp_path / "found/predictions.json").read_text())
     ]
-    assert scores[0]["bbox"]["AP50"] == pytest.approx(scores[1]["bbox"]["AP50"], abs=1)
+    (tmp_path / "own.json").write_text(json.dumps(labels))
+    assert aqt.evaluate(weights, data=tmp_path / "own.json", images=scenes / "fog").ap50 > 80
     config = weights.with_name("config.yaml")
     run("visualize", "batches", "--config-file", config, "--weights", weights, "--count", 1, "--output", tmp_path / "b")
     assert len(list(tmp_path.glob("b/*step_*"))) == 1

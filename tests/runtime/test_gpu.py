@@ -61,6 +61,7 @@ def test_a_cpu_build_and_a_hidden_gpu(host, monkeypatch):
 @pytest.mark.parametrize(("capability", "device"), [((7, 0), "cpu"), ((7, 5), "cuda"), ((12, 1), "cuda")])
 def test_a_gpu_older_than_pytorchs_kernels_is_not_the_default(monkeypatch, capability, device):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.version, "cuda", "13.2")
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_90a", "sm_120", "compute_120"])
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "GPU")

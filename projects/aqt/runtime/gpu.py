@@ -47,6 +47,8 @@ def why_no_gpu() -> str:
 
 def _why_too_old() -> str:
     """PyTorch calls a GPU available even if it is older than all that its kernels were compiled for."""
+    if torch.version.cuda is None:  # ROCm's build, whose GPUs have other names.
+        return ""
     compiled_for = [int(number) for number in re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list()))]
     major, minor = torch.cuda.get_device_capability()
     if not compiled_for or 10 * major + minor >= min(compiled_for):

@@ -10,7 +10,7 @@ from aqt.runtime import limits
 from aqt.runtime.atomic import write_atomically
 from aqt.runtime.hardware import checked_device
 from aqt.runtime.text_files import read_json
-from aqt.workflow.plan import BASELINE, REPORT, TRAIN, Plan
+from aqt.workflow.plan import BASELINE, REPORT, TRAIN, Plan, Stage
 from aqt.workflow.results import AdaptResult, Scores
 from aqt.workflow.text import TEXT_FILE, plan_to_text
 
@@ -30,12 +30,17 @@ def run_plan(plan: Plan, *, resume: bool = False) -> AdaptResult:
             continue
         else:
             # The plan is saved only once the trainer has accepted it, so a refusal leaves the old one.
-            training = partial(run_training, plan.config(stage), resume=resume, on_start=partial(_save, plan))
+            training = partial(_train, plan, stage, resume)
             launch(training, device=checked_device(plan.device), processes_per_machine=plan.processes)
         stage.done = True
         plan.save()
     scores = _scores_by_stage(plan)
     return AdaptResult(plan.output / FINAL, plan_to_text(plan), report, scores.get(TRAIN), scores.get(BASELINE))
+
+
+def _train(plan: Plan, stage: Stage, resume: bool) -> None:
+    """Each process builds the config itself, since its keys depend on the detectors that the process has imported."""
+    run_training(plan.config(stage), resume=resume, on_start=partial(_save, plan))
 
 
 def _save(plan: Plan) -> None:
