@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from aqt.ops.eager import runs_eagerly_on_cpu
+from aqt.ops.winograd_layout import LANES
 
 # On smaller maps, transforming the weights costs more than the products save.
 MIN_CELLS = 384
-LANES = 32  # channels that the kernel takes at a time
 
 Pair = tuple[int, int]
 

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from aqt.ops import simd
 from aqt.ops.compilation import compile_job
-from aqt.ops.convolution import LANES
 from aqt.ops.simd import load, pointer, store
 from aqt.ops.threads import run_on_threads
+from aqt.ops.winograd_layout import LANES
 
 TILE = 4
 
