@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 
 from aqt.runtime.errors import InputError
 
@@ -25,7 +25,7 @@ def fetch(repository: str, name: str, *, optional: bool = False) -> Path | None:
         # Without a network this fails at once, where a download would try again for half a minute.
         # Any answer will do: the download asks a busy hub again, and notes an absent file in the cache.
         with suppress(errors.HfHubHTTPError):
-            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name))
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=constants.HF_HUB_ETAG_TIMEOUT)
         return Path(hub.hf_hub_download(repository, name))
     except Exception as error:  # The hub passes on the errors of its HTTP client, which share no base with its own.
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
