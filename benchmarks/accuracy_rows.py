@@ -68,14 +68,14 @@ _LATE_CHANGES: dict[str, dict[str, Any]] = {
     "without pseudo-labels": _NO_LABELS,
     "without masking": {"INPUT.STRONG.MASK": 0},
     "without doubtful boxes": {"MODEL.TEACHER.DOUBT_PRECISION": 0},
-    "without the ceiling": {"MODEL.TEACHER.MAX_LABELS": 100},
+    "without the cap": {"MODEL.TEACHER.MAX_LABELS": 100},
     "without averaging": {"MODEL.TEACHER.AVERAGE_SPAN": 0.001},  # The teacher is then the student.
     "without queries": _queries(),
     "with strong queries": _queries(*QUERIES),
 }
 # Self-training goes wrong most easily when it starts early. The guard is off, so that a collapse shows in the score.
 _EARLY: dict[str, Any] = {"SOLVER.BURN_IN": SHARED_STEPS, "MODEL.TEACHER.STOP_ON_COLLAPSE": False}
-_SAFEGUARDS = ("without the ceiling", "without doubtful boxes", "without averaging")
+_SAFEGUARDS = ("without the cap", "without doubtful boxes", "without averaging")
 
 LONG_PLUS = _plus("long_plus", "plus", {"TEST.EVAL_PERIOD": 100}, steps=2100, burn_in="long_restyled")
 TABLES = {
