@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from aqt.runtime import detectron2_setup as _detectron2_setup
 from aqt.runtime.errors import InputError
 from aqt.runtime.import_hook import ImportHook as _ImportHook
+from aqt.runtime.openmp import import_torch as _import_torch
 
 # No function may have the name of a subpackage, such as `report` or `demo`: importing that would replace it.
 _MODULE_BY_NAME = {
@@ -79,6 +80,7 @@ else:  # A type checker that saw `__getattr__` would accept any misspelt name.
         if name in _MODULE_BY_NAME:
             if not _detectron2_setup.find_detectron2():
                 raise ImportError(_detectron2_setup.HOW_TO_INSTALL)
+            _import_torch()
             return getattr(_import_module(_MODULE_BY_NAME[name]), name)
         if name.isidentifier() and not name.startswith("_") and _find_spec(f"aqt.{name}"):
             return _import_module(f"aqt.{name}")
@@ -90,6 +92,7 @@ def __dir__() -> list[str]:
 
 
 def _restore_torchscript() -> None:
+    _import_torch()
     _import_module("aqt.runtime.torchscript")
 
 

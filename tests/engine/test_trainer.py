@@ -137,3 +137,13 @@ def test_any_labeller_gives_pseudo_labels_once_labelled_images_confirm_it():
     assert loss > 0 and labels == 1
     loss, labels = pseudo_label_loss([target])  # Without labelled images, nothing shows the labeller to be right.
     assert loss > 0 and labels == 0
+
+
+@pytest.mark.parametrize("uses_all", [False, True])
+def test_several_processes_look_for_unused_parameters_unless_the_detector_rules_them_out(monkeypatch, uses_all):
+    options = {}
+    monkeypatch.setattr("aqt.engine.trainer.create_ddp_model", lambda model, **given: options.update(given))
+    model = tiny.model()
+    model.detector.uses_all_parameters = uses_all
+    trainer_of(model)
+    assert options["find_unused_parameters"] != uses_all

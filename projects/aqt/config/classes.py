@@ -32,6 +32,7 @@ def pool_class_names(name_lists: Iterable[list[str]]) -> list[str]:
 def set_classes(tree: DictConfig, class_names: list[str]) -> None:
     """Give the model its classes' names and, unless the recipe states it, their number."""
     detector = tree.model.detector
+    detector.num_classes = detector.get("num_classes", 0)
     if class_names and detector.num_classes not in (0, len(class_names)):
         raise InputError(
             f"MODEL.DETECTOR.NUM_CLASSES is {detector.num_classes}, but there are {len(class_names)} classes: "

@@ -13,7 +13,7 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
-from aqt.config.defaults import DETECTOR_NAME, declared_settings, default_config
+from aqt.config.defaults import DETECTOR_NAME, declared_settings, default_config, detector_settings
 from aqt.detectors import DETECTORS
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import shortened
@@ -60,11 +60,13 @@ def unknown_key(key: str, known: Collection[str], origin: str) -> InputError:
 
 def set_keys(cfg: CfgNode, values: Mapping[str, Any], origin: str) -> None:
     """Set existing keys, dotted or nested, each to a value of its type. `origin` names the values in errors."""
-    defaults = flatten(default_config())
     flat = list(_leaves(values))
     for key, name in flat:  # First, so that the other values win over the detector's defaults.
         if key == DETECTOR_NAME and isinstance(name, str):
-            _take_defaults_of(name, cfg)
+            _take_defaults_of(name, cfg, origin)
+    defaults = flatten(default_config())
+    if cfg.MODEL.DETECTOR.NAME in DETECTORS:  # Detectors that share a key may give it different types.
+        defaults |= {key: setting.default for key, setting in detector_settings(cfg.MODEL.DETECTOR.NAME).items()}
     for key, value in flat:
         if key not in defaults:
             if value is None and any(known.startswith(f"{key}.") for known in defaults):
@@ -86,15 +88,18 @@ def _set(cfg: CfgNode, key: str, value: Any) -> None:
     reduce(getattr, sections, cfg)[name] = value
 
 
-def _take_defaults_of(detector: str, cfg: CfgNode) -> None:
-    """Detectors share keys, such as WIDTH. One that nobody has changed takes the default of the chosen detector."""
-    present_detector = cfg.MODEL.DETECTOR.NAME
-    if detector not in DETECTORS or present_detector not in DETECTORS:  # Building the model reports it.
-        return
-    values, present = flatten(cfg), declared_settings(present_detector)
+def _take_defaults_of(detector: str, cfg: CfgNode, origin: str) -> None:
+    """Switch `cfg` to another detector. A key that nobody has changed, such as WIDTH, takes that one's default."""
+    if detector not in DETECTORS:
+        raise InputError(
+            f"{origin}: {DETECTOR_NAME} is {shortened(detector)!r}. Use one of: {', '.join(DETECTORS)}. "
+            "For a detector of your own, first import the module that registers it."
+        )
+    values, present = flatten(cfg), declared_settings(cfg.MODEL.DETECTOR.NAME)
     for key, setting in declared_settings(detector).items():
         if values.get(key, present[key].default) == present[key].default:
             _set(cfg, key, copy(setting.default))
+    _set(cfg, DETECTOR_NAME, detector)
 
 
 def _coerce(value: Any, like: Any) -> Any:

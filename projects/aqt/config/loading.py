@@ -16,7 +16,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from aqt.config.defaults import declared_settings, default_config
+from aqt.config.defaults import DETECTOR_NAME, declared_settings, default_config
 from aqt.config.keys import flatten, nest, set_keys, unknown_key
 from aqt.config.lazy import SECTIONS, to_lazy
 from aqt.config.validation import changed_keys, check_lazy, is_unused_by
@@ -25,6 +25,8 @@ from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import YAML_SUFFIXES, read_yaml, reading, shortened, user_path
 
 RECIPES = Path(str(files("aqt.configs")))
+
+_Layer = tuple[str, dict[str, Any]]  # where some config values come from, and those values
 
 
 class _RecipeLoader(yaml.SafeLoader):
@@ -45,14 +47,24 @@ def get_config(recipe: str | os.PathLike, overrides: Sequence[Any] = ()) -> CfgN
     path = _find(recipe, Path())
     if path.suffix == ".py":
         return _load_lazy(path, overrides)
-    cfg = default_config()
-    _merge_yaml(cfg, path, (), [])
+    layers = _read_layers(path, (), [])
     if len(overrides) % 2:
         raise InputError(f"Overrides of a YAML recipe come in pairs, KEY VALUE, after flags. Got: {list(overrides)}")
     values = {}
     for key, value in zip(overrides[::2], overrides[1::2], strict=True):
         values[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
-    set_keys(cfg, values, "Overrides")
+    return _merged([*layers, ("Overrides", values)])
+
+
+def _merged(layers: list[_Layer]) -> CfgNode:
+    """The detector is chosen first, since it decides the defaults and types of its keys. Then later layers win."""
+    cfg = default_config()
+    flat_layers = [(origin, flatten(values)) for origin, values in layers]
+    for origin, values in flat_layers:
+        if DETECTOR_NAME in values:
+            set_keys(cfg, {DETECTOR_NAME: values.pop(DETECTOR_NAME)}, origin)
+    for origin, values in flat_layers:
+        set_keys(cfg, values, origin)
     return cfg
 
 
@@ -91,8 +103,8 @@ def _find(recipe: str | os.PathLike, folder: Path) -> Path:
     raise InputError(f"{shortened(folder / recipe)} is neither a file nor the name of a packaged recipe.{hint}")
 
 
-def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...], sizes: list[int]) -> None:
-    """Merge a YAML recipe into `cfg`, after its `_BASE_` files.
+def _read_layers(path: Path, children: tuple[Path, ...], sizes: list[int]) -> list[_Layer]:
+    """Read a YAML recipe's `_BASE_` files, and then the recipe itself.
 
     `children` are the files that led to this one. `sizes` collects the sizes of all merged files, since a few that
     name each other many times would never end.
@@ -109,11 +121,12 @@ def _merge_yaml(cfg: CfgNode, path: Path, children: tuple[Path, ...], sizes: lis
     bases = values.pop("_BASE_", [])
     if not isinstance(bases, list):
         bases = [bases]
+    layers = []
     for base in bases:
         if not (isinstance(base, str) and base.lower().endswith(YAML_SUFFIXES)):
             raise InputError(f"{path}: _BASE_ takes .yaml or .yml files, not {base!r:.80}.")
-        _merge_yaml(cfg, _find(base, path.parent), (*children, path), sizes)
-    set_keys(cfg, values, str(path))
+        layers += _read_layers(_find(base, path.parent), (*children, path), sizes)
+    return [*layers, (str(path), values)]
 
 
 def _lazy_keys() -> set[str]:

@@ -24,16 +24,22 @@ def lazy_settings(tree: DictConfig) -> list[Setting]:
 
 
 def check_ranges(tree: DictConfig) -> None:
-    """Refuse a number outside the range that its setting declares."""
+    """Refuse a value that its setting does not allow."""
+    absent = object()
     for setting in lazy_settings(tree):
-        if isinstance(setting.allowed, Range):
-            value = OmegaConf.select(tree, setting.lazy_key, default=setting.allowed.least)
-            _check_range(value, setting.allowed, f"{setting.key} ({setting.lazy_key} in a LazyConfig)")
+        value = OmegaConf.select(tree, setting.lazy_key, default=absent)
+        if value is not absent:
+            _check_allowed(value, setting, f"{setting.key} ({setting.lazy_key} in a LazyConfig)")
 
 
-def _check_range(value: Any, allowed: Range, name: str) -> None:
-    if value not in allowed:
-        raise InputError(f"{name} must be {allowed}, not {value!r}.")
+def _check_allowed(value: Any, setting: Setting, name: str) -> None:
+    """Check a value or, if the setting is a list, each of its items."""
+    is_list = isinstance(setting.default, list | tuple) and isinstance(value, list | tuple | ListConfig)
+    for item in value if is_list else [value]:
+        if isinstance(setting.allowed, Range) and item not in setting.allowed:
+            raise InputError(f"{name} must be {setting.allowed}, not {item!r}.")
+        if isinstance(setting.allowed, tuple) and item not in setting.allowed:
+            raise InputError(f"{name} is {item!r}. Use one of: {', '.join(setting.allowed)}.")
 
 
 def changed_keys(cfg: CfgNode) -> list[str]:
@@ -54,7 +60,10 @@ def check_yaml(cfg: CfgNode) -> None:
         if key in known and key not in declared and key != "MODEL.DEVICE" and not is_backbone_key(key):
             raise InputError(f"{key} is a Detectron2 key that aqt does not use. See docs/configuration.md.")
         if is_unused_by(detector, key):
-            raise InputError(f"{key} is {values[key]!r}, but {detector} has no such setting.")
+            raise InputError(
+                f"{key} is {values[key]!r}, but {detector} has no such setting. "
+                f"If a _BASE_ sets it, start from another, or set it back to {known.get(key)!r}."
+            )
     for key, setting in declared.items():
         if key in values:
             _check_value(values[key], setting)
@@ -72,10 +81,8 @@ def is_unused_by(detector: str, key: str) -> bool:
 
 
 def _check_value(value: Any, setting: Setting) -> None:
-    if isinstance(setting.allowed, tuple) and value not in setting.allowed:
-        raise InputError(f"{setting.key} is {value!r}. Use one of: {', '.join(setting.allowed)}.")
-    if isinstance(setting.allowed, Range) and not setting.lazy_key:  # `check_ranges` has the others.
-        _check_range(value, setting.allowed, setting.key)
+    if not setting.lazy_key:  # `check_ranges` has the others.
+        _check_allowed(value, setting, setting.key)
     if setting.length and len(value) != setting.length:
         raise InputError(f"{setting.key} needs {setting.length} numbers, not {list(value)}.")
 

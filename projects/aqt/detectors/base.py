@@ -38,6 +38,8 @@ class Detector(nn.Module):
     settings_class: ClassVar[type[DetectorSettings]] = DetectorSettings  # `register_detector` sets a subclass's.
     default_threshold = 0.4  # the lowest score that is worth showing
     size_divisibility = 1  # A batch is padded to a multiple of this many pixels.
+    reads_doubtful_boxes = False  # If not, `loss_terms` gets only the sure pseudo-labels, and the rest are background.
+    uses_all_parameters = False  # If so, a job of several processes need not look for those without a gradient.
     pixel_mean: Tensor
     pixel_std: Tensor
 

@@ -20,7 +20,7 @@ from aqt.runtime.text_files import read_yaml, reading, user_path
 YAML_CONFIG, LAZY_CONFIG = "config.yaml", "lazy_config.yaml"
 
 # Keys of a LazyConfig that no setting declares, and that a finished run may change.
-_FREE_LAZY_KEYS = ("train.device", "dataloader.test.", "dataloader.target.workers")
+_FREE_LAZY_KEYS = ("train.device", "train.hooks", "dataloader.test.", "dataloader.target.workers")
 _DATA_KEYS = ("DATASETS.", "dataloader.train.records.", "dataloader.target.records.")
 
 
@@ -69,7 +69,16 @@ def check_training_unchanged(cfg: CfgNode | DictConfig, folder: Path) -> None:
     for setting in declared_settings().values():
         if not setting.affects_training:
             free_keys |= {setting.key, setting.lazy_key}
-    for key, saved in read_saved_config(path).items():
+    saved_settings = read_saved_config(path)
+    if not isinstance(cfg, CfgNode):  # A LazyConfig can gain a part, such as a labeller.
+        for key in given:
+            is_new_part = key.endswith("._target_") and key not in saved_settings
+            if is_new_part and not key.startswith(_FREE_LAZY_KEYS):
+                raise InputError(
+                    f"The run in {folder} is finished, and was trained without {key.removesuffix('._target_')}. "
+                    "Leave that out, make the run longer, or choose another output folder."
+                )
+    for key, saved in saved_settings.items():
         if key in free_keys or key.startswith(_FREE_LAZY_KEYS):
             continue
         if key.endswith("_target_") or key not in given or not _is_plain(saved):

@@ -77,11 +77,12 @@ class Trainer(TrainerBase):
         self._stop_signals: list[int] = []
         self._recent_signals: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=20))
         self._batches: dict[str, Iterator[list[Sample]]] = {}  # by the stream's name
+        has_idle_adapters = method.burn_in > 0 and len(model.adapters) > 0
         self._parallel_model = create_ddp_model(
             model,
             device_ids=[model.device] if model.device.type == "cuda" else None,
             broadcast_buffers=False,
-            find_unused_parameters=method.burn_in > 0 and len(model.adapters) > 0,
+            find_unused_parameters=has_idle_adapters or not model.detector.uses_all_parameters,
         )
 
     def train(self, start_iter: int, max_iter: int) -> None:

@@ -45,6 +45,8 @@ class Predictor:
         self.device = checked_device(device or default_device())
         self.precision = choose_precision(precision, self.device)
         self.batch_size = batch_size or (2 if self.device.type == "cpu" else 8)
+        if not isinstance(weights, str | os.PathLike):
+            raise InputError(f"The weights must be a path or a hub name, not {type(weights).__name__}.")
         self.origin = os.fspath(weights)
         checkpoint = read_checkpoint(weights)
         if "architecture" not in checkpoint:
@@ -70,7 +72,7 @@ class Predictor:
         The `Instances` are on the CPU, best first: `pred_boxes` in the image's pixels, `scores`, and
         `pred_classes`, which index `class_names`.
         """
-        if isinstance(images, Picture):
+        if isinstance(images, Picture) or not isinstance(images, Iterable):
             return next(self.stream([images]))
         return list(self.stream(images))
 

@@ -61,6 +61,8 @@ def to_targets(samples: Sequence[Sample], detector: Detector, totals: StepTotals
     classes, boxes, doubtful = [], [], []
     for sample in samples:
         labels, (height, width) = labels_of(sample), sample["image"].shape[-2:]
+        if labels.has("doubtful") and not detector.reads_doubtful_boxes:
+            labels = labels[~labels.doubtful]
         corners = labels.gt_boxes.tensor
         boxes.append(to_centre_and_size(corners / corners.new_tensor([width, height, width, height])))
         classes.append(labels.gt_classes)

@@ -17,7 +17,7 @@ def public_function[**Arguments, Result](function: Callable[Arguments, Result]) 
 
     @wraps(function)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with keeping_process_state(), file_errors_as_input_errors(), torch.enable_grad():
+        with keeping_process_state(), file_errors_as_input_errors(), torch.inference_mode(False), torch.enable_grad():
             return function(*args, **kwargs)
 
     return guarded

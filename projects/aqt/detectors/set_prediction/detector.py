@@ -28,6 +28,8 @@ class TransformerSettings(DetectorSettings):
 class SetPredictionDetector(Detector):
     """A detector whose `forward` returns `Predictions`: class logits and a box for each query, after each layer."""
 
+    reads_doubtful_boxes = True
+    uses_all_parameters = True
     encoder: nn.ModuleList
     decoder: nn.ModuleList
 

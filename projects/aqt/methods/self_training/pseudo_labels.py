@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from aqt.data.streams import Sample
 from aqt.labellers import Labeller
 from aqt.methods.self_training.thresholds import SURE_SCORE, Thresholds, is_right
+from aqt.runtime.errors import InputError
 
 # The labeller is checked on labelled images, and on mirrored ones, in its first steps and then now and again.
 FIRST_CHECKS, CHECK_PERIOD = 12, 6
@@ -66,7 +67,17 @@ class PseudoLabelling(nn.Module):
 
     def _detect(self, labeller: Labeller, samples: Sequence[Sample]) -> list[Instances]:
         images = [{"image": sample["image"]} for sample in samples]  # It must not see the labels that check it.
-        return [found.to(self.agreement.device) for found in labeller(images)]
+        detections, class_count = labeller(images), len(self.thresholds.source_boxes)
+        if len(detections) != len(images):
+            raise InputError(f"The labeller gave {len(detections)} results for {len(images)} images.")
+        for found in detections:
+            # Not on a GPU, which would have to be waited for.
+            classes = found.pred_classes
+            if classes.is_cpu and ((classes < 0) | (classes >= class_count)).any():
+                raise InputError(
+                    f"The labeller gave the classes {classes.unique().tolist()}, but the model has {class_count}."
+                )
+        return [found.to(self.agreement.device) for found in detections]
 
     def _apply_thresholds(self, found: Sequence[Instances]) -> list[Instances]:
         label_thresholds, doubt_thresholds = (thresholds.cpu() for thresholds in self.thresholds.limits())
