@@ -75,6 +75,7 @@ _LATE_CHANGES: dict[str, dict[str, Any]] = {
 }
 # Self-training goes wrong most easily when it starts early. The guard is off, so that a collapse shows in the score.
 _EARLY: dict[str, Any] = {"SOLVER.BURN_IN": SHARED_STEPS, "MODEL.TEACHER.STOP_ON_COLLAPSE": False}
+_LOOSE = _EARLY | {"MODEL.TEACHER.PRECISION": 0.8}  # as for the COCO DETR
 _SAFEGUARDS = ("without the cap", "without doubtful boxes", "without averaging")
 
 LONG_PLUS = _plus("long_plus", "plus", {"TEST.EVAL_PERIOD": 100}, steps=2100, burn_in="long_restyled")
@@ -98,6 +99,8 @@ TABLES = {
     "plus, self-training in all 700 steps": [
         _changed("early", _EARLY),
         *(_changed(f"early {title}", _EARLY | _LATE_CHANGES[title]) for title in _SAFEGUARDS),
+        _changed("loose", _LOOSE),
+        _changed("loose without the cap", _LOOSE | _LATE_CHANGES["without the cap"]),
     ],
     "AQT with only": [
         _small("_".join(kept), " and ".join(kept), "aqt", _queries(*kept) | {"SOLVER.BURN_IN": 0}, shifts=("fog",))
