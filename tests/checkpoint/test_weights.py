@@ -38,7 +38,7 @@ def test_a_hub_name_is_downloaded(tmp_path, monkeypatch):
     safetensors.torch.save_file(resnet.state_dict(), tmp_path / "model.safetensors")
     hub = {("timm/resnet18.tv_in1k", "model.safetensors"): tmp_path / "model.safetensors"}
     for lookup in ("try_to_load_from_cache", "get_hf_file_metadata"):
-        monkeypatch.setattr(f"huggingface_hub.{lookup}", lambda *_: None)
+        monkeypatch.setattr(f"huggingface_hub.{lookup}", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: hub[name])
     cfg = aqt.get_config("small/aqt.yaml", ["MODEL.DEVICE", "cpu"])
     model = build_model(cfg)
