@@ -1,0 +1,16 @@
+# A light head on a frozen DINOv2. List it last in a _BASE_ to put it in the place of a full-size Deformable DETR.
+MODEL:
+  WEIGHTS: facebook/dinov2-base # or any other DINOv2 or DINOv3
+  DETECTOR:
+    NAME: FrozenDINO
+    BOX_REFINEMENT: false
+  ADAPTATION:
+    INSTANCE_WEIGHT: 0.0 # It has no decoder.
+SOLVER:
+  BASE_LR: 2.0e-3
+  WEIGHT_DECAY: 0.05
+  WARMUP_ITERS: 50
+  STEPS: [0.7, 0.9]
+  GAMMA: 0.2
+  CLIP_GRADIENTS:
+    CLIP_VALUE: 1.0
