@@ -48,12 +48,3 @@ def test_an_unreadable_image_is_named_once_and_replaced(caplog):
 def test_many_unreadable_images_are_an_error(indices):
     with pytest.raises(InputError, match=r"The last: cannot read broken\.png$"):
         draw(indices=indices, workers=1)
-
-
-def test_distinct_batches_come_again_whole_and_in_a_new_order():
-    noise = draw(steps=15, distinct_batches=5)[1]
-    batches = [tuple(noise[start : start + 4]) for start in range(0, 60, 4)]
-    first, second, third = batches[:5], batches[5:10], batches[10:]
-    assert noise[:20] == draw(steps=5)[1]
-    assert set(first) == set(second) == set(third) and first != second != third
-    assert draw(steps=8, first_step=7, distinct_batches=5)[1] == noise[28:]

@@ -8,7 +8,7 @@ import torch
 from detectron2.structures import Instances
 
 from aqt.checkpoint.structure import explain_damaged_checkpoint
-from aqt.checkpoint.weights import apply_checkpoint, holds_detector
+from aqt.checkpoint.weights import apply_checkpoint
 from aqt.config.description import rebuild
 from aqt.data.transforms.augmentation import Mapper
 from aqt.meta_arch import AdaptiveDetector
@@ -25,8 +25,6 @@ def build_detector(
     Both are tried on a small image, so that a wrong setting in the file `origin` ends here, in an `InputError`.
     The caller's random generators stay as they are.
     """
-    if not holds_detector(checkpoint):
-        raise InputError(f"{origin} is a backbone, and no trained detector. Train one with aqt adapt --backbone.")
     with explain_damaged_checkpoint(origin):
         architecture = checkpoint["architecture"]
         kept = {name: adapter for name, adapter in architecture["adapters"].items() if name in adapters}

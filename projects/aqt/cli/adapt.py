@@ -41,7 +41,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", choices=MODELS, help="default: chosen from the data")
     add("--method", choices=METHODS, help="aqt is the paper's (default: plus)")
     add("--weights", metavar="FILE", help="a detector or a ResNet to start from: a file or a hub model")
-    add("--backbone", metavar="NAME", help="a DINOv2 or DINOv3, by hub name or folder. It implies --model dino")
     add("--steps", type=int, metavar="N", help="default: chosen from the number of images")
     add_device_option(parser)
     add("--num-gpus", type=int, default=1, metavar="N", help="processes: one for each GPU, or CPU processes")

@@ -61,16 +61,6 @@ class TrainSettings(Settings, section="SOLVER", node="train"):
         key="VIS_PERIOD",
         affects_training=False,
     )
-    feature_cache_gb: float = setting(
-        20.0,
-        "the most disk that a [frozen backbone's features](dino.md#the-feature-cache) may take. 0 is no cache",
-        AMOUNT,
-        key="FEATURE_CACHE.GB",
-        affects_training=False,
-    )
-    feature_cache_dir: str = setting(
-        "", "their folder, if not `aqt/features` in the user's cache", key="FEATURE_CACHE.DIR", affects_training=False
-    )
     log_period: int = setting(20, "steps between lines in the log", COUNT, key="LOG_PERIOD", affects_training=False)
 
 
@@ -159,13 +149,6 @@ class DataSettings(Settings, section="DATASETS"):
         key="DATALOADER.NUM_WORKERS",
         lazy_key="dataloader.train.workers",
         affects_training=False,
-    )
-    distinct_batches: int = setting(
-        0,
-        "training repeats this many augmented batches, so that cached features serve again. 0 repeats none",
-        AMOUNT,
-        key="DATALOADER.DISTINCT_BATCHES",
-        lazy_key="dataloader.train.distinct_batches",
     )
     shared_order: bool = setting(
         False, "source and target draw the same indices, as in the Foggy recipes", key="DATALOADER.SHARED_ORDER"

@@ -35,7 +35,6 @@ MapRecord = Callable[[Record], Record]
 Key = tuple[int, Sequence[int]]  # a record's index, and the seed of its augmentation
 
 MAX_UNREADABLE_SHARE = 0.01
-_BATCH_ORDER = 2**16  # Seeds the order of repeated batches, and is no loader's `order`.
 
 
 def with_image_folders(datasets: Sequence[str], images: Sequence[str]) -> list[tuple[str, str]]:
@@ -71,7 +70,7 @@ def target_records(*, datasets: Sequence[str]) -> list[Record]:
     return records
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _shuffled(size: int, seed: int, order: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, order, epoch]).permutation(size)
 
@@ -140,7 +139,6 @@ class TrainingLoader:
         workers: int,
         stream: int,
         order: int,
-        distinct_batches: int = 0,
     ) -> None:
         """Set up the loader. It starts no worker and reads no image until `batches` is iterated.
 
@@ -150,7 +148,6 @@ class TrainingLoader:
             total_batch_size: the images in a step, over all processes.
             stream: loaders with different numbers here augment independently.
             order: loaders with the same number here, and as many records, draw the same indices.
-            distinct_batches: after this many, the same batches come again in a new order. With 0, none does.
         """
         if not records:
             raise InputError("There are no images to train on. Set DATASETS.TRAIN.")
@@ -162,25 +159,12 @@ class TrainingLoader:
         self.workers = workers
         self.stream = stream
         self.order = order
-        self.distinct_batches = distinct_batches
 
     def batches(self, seed: int, first_step: int = 0) -> Iterator[list[Record]]:
-        """Yield this process's mapped images for each step from `first_step` on.
-
-        Each has the `batch_number` that decided its augmentation, which is the step unless batches repeat.
-        """
-        keys = (self._keys(seed, self._batch_number(seed, step)) for step in itertools.count(first_step))
+        """Yield this process's mapped images for each step from `first_step` on."""
+        keys = (self._keys(seed, step) for step in itertools.count(first_step))
         for step, batch in enumerate(_load(self.samples, keys, self.workers), first_step):
-            number = self._batch_number(seed, step)
-            samples = map(self._readable, batch, self._keys(seed, number))
-            yield [sample | {"batch_number": number} for sample in samples]
-
-    def _batch_number(self, seed: int, step: int) -> int:
-        """The same in every loader, so that a source batch always meets the same target batch."""
-        if not self.distinct_batches or step < self.distinct_batches:
-            return step
-        cycle, place = divmod(step, self.distinct_batches)
-        return int(_shuffled(self.distinct_batches, seed, _BATCH_ORDER, cycle)[place])
+            yield list(map(self._readable, batch, self._keys(seed, step)))
 
     def _readable(self, sample: Record | InputError, key: Key) -> Record:
         """The sample or, in place of an unreadable image, the next one in the dataset."""
@@ -195,8 +179,8 @@ class TrainingLoader:
             sample = self.samples[index, seed]
         return sample
 
-    def _keys(self, seed: int, number: int) -> list[Key]:
-        positions = range(number * self.total_batch_size, (number + 1) * self.total_batch_size)
+    def _keys(self, seed: int, step: int) -> list[Key]:
+        positions = range(step * self.total_batch_size, (step + 1) * self.total_batch_size)
         keys: list[Key] = []
         for position in positions[comm.get_rank() :: comm.get_world_size()]:
             epoch, place = divmod(position, self.size)

@@ -16,7 +16,6 @@ from aqt.layers.features import Features
 from aqt.layers.grid import Size
 from aqt.layers.precision import without_autocast
 from aqt.runtime.errors import InputError
-from aqt.runtime.feature_cache import FeatureCache
 from aqt.runtime.settings import AMOUNT, COUNT, Settings, setting
 
 
@@ -50,7 +49,6 @@ class Detector(nn.Module):
         self.settings: Any = self.settings_class(**settings)
         self.num_classes: int = self.settings.num_classes
         self.loss: nn.Module | None = None  # The recipe's `model.loss`, for a detector that registers one.
-        self.feature_cache: FeatureCache | None = None  # A run on a CPU sets it, for a frozen backbone to use.
         self.set_pixel_statistics([0.0] * 3, [1.0] * 3)
 
     def forward(self, images: Tensor, image_sizes: Sequence[Size]) -> tuple[Any, Features]:

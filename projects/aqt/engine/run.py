@@ -3,7 +3,6 @@
 import logging
 import zlib
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from aqt.config.keys import literal
 from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
 from aqt.engine.assembly import build_trainer
-from aqt.engine.building import as_tree, follows_its_weights, load_into, load_trained_model, take_settings_from
+from aqt.engine.building import as_tree, load_into, load_trained_model
 from aqt.engine.data_checks import check_has_boxes, check_held_out
 from aqt.engine.output import back_up_scores, check_no_links, discard_unsaved_steps, lock_output
 from aqt.engine.saved_config import check_training_unchanged, save_config
@@ -95,16 +94,13 @@ def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scorer, Starts]:
     starts = phase_starts(tree, checkpoint)
     check_methods_start(tree, starts)
     settings.burn_in, settings.views_start = starts["burn_in"]["step"], starts["views_start"]["step"]
-    # Read as late as possible, so that a mistake in the settings or the data shows before any download.
-    first_weights = cache(lambda: read_checkpoint(settings.init_checkpoint))
-    if follows_its_weights(tree) and (checkpoint or settings.init_checkpoint):
-        take_settings_from(checkpoint or first_weights(), tree)
     trainer, scorer = build_trainer(tree)
     _check_data(trainer, scorer)
+    # Only now, so that a mistake in the settings or the data shows before any download.
     if checkpoint:
         restore(trainer, checkpoint, str(path), tree)
     elif settings.init_checkpoint:
-        load_into(trainer.model, first_weights(), settings.init_checkpoint, tree)
+        load_into(trainer.model, read_checkpoint(settings.init_checkpoint), settings.init_checkpoint, tree)
     return trainer, scorer, starts
 
 

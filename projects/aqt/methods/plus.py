@@ -70,8 +70,7 @@ class Plus(AQT):
         # By an image's place in the whole batch, so that the number of processes changes nothing.
         processes = comm.get_world_size()
         places = range(comm.get_rank(), max(len(source), len(target)) * processes, processes)
-        number = batch[0].get("batch_number", step)  # A batch that is repeated gets the same views.
-        source, target = self.views(source, target, [[seed, number, _VIEW_STREAM, place] for place in places])
+        source, target = self.views(source, target, [[seed, step, _VIEW_STREAM, place] for place in places])
         return source + target
 
     def signals(self) -> dict[str, Tensor]:

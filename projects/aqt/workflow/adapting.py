@@ -40,7 +40,6 @@ def adapt(
     model: str | None = None,
     method: str | None = None,
     weights: AnyPath | None = None,
-    backbone: AnyPath | None = None,
     steps: int | None = None,
     device: str | None = None,
     num_gpus: int = 1,
@@ -63,10 +62,9 @@ def adapt(
         val: labels of target images. They are scored, and choose nothing.
         val_images: the folder of those images.
         baseline: also train on the source alone, to measure what adaptation gained.
-        model: "detr", "dino", "small" or "full". By default it follows the data and any `weights`.
+        model: "detr", "small" or "full". By default it follows the data and any `weights`.
         method: "plus", the default, or "aqt", the paper's.
         weights: a detector or a ResNet to start from, as a file or a hub model.
-        backbone: a DINOv2 or DINOv3 for the model "dino", which it implies, as a hub name or a folder.
         steps: the length of training. By default it follows the number of images.
         device: "cpu" or "cuda". By default a GPU if there is one.
         num_gpus: the number of processes: one for each GPU, or CPU processes.
@@ -77,10 +75,6 @@ def adapt(
     data = Data(_sources(source, source_images), path_texts(target, "--target"), _validation_set(val, val_images))
     if steps is not None:
         steps = whole_number(steps, "--steps")
-    if backbone is not None:
-        if weights is not None or model not in (None, "dino"):
-            raise InputError("--backbone starts a new --model dino, so give neither --weights nor another --model.")
-        model, weights = "dino", optional_path_text(backbone, "--backbone")
     with logging_to(None):
         plan = make_plan(
             data,

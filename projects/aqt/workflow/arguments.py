@@ -13,7 +13,7 @@ from aqt.runtime.errors import InputError
 AnyPath = str | os.PathLike[str]
 OneOrMorePaths = AnyPath | Sequence[AnyPath]
 
-MODELS = ("detr", "dino", "small", "full")
+MODELS = ("detr", "small", "full")
 METHODS = ("plus", "aqt")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 

@@ -4,9 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from aqt.runtime.hardware import choose_precision
 from aqt.workflow.survey import Survey
 
 
@@ -25,13 +23,10 @@ class Scale(NamedTuple):
 _FULL_SIZE = 800 * 1333
 SCALES = {
     "detr": Scale(48, 320, (432 * 768, _FULL_SIZE), (1, 4), 300, (1000, 10_000), (0.3, 12)),
-    "dino": Scale(48, 224, (364 * 644, 504 * 896), (4, 8), 600, (1600, 10_000), (6.4, 24)),
     "small": Scale(24, 192, (288 * 512, 576 * 1024), (2, 8), 1500, (3800, 20_000), (7.6, 50)),
     "full": Scale(32, 480, (432 * 768, _FULL_SIZE), (1, 4), 5000, (5000, 40_000), (5, 50)),
 }
 DETR_QUERIES = 100
-# On a CPU, nearly all the time goes to the frozen backbone. It sees each of so many batches once.
-_MOST_DISTINCT_BATCHES, _USES_OF_A_BATCH = 400, 4
 
 
 def choose_model(survey: Survey, on_gpu: bool) -> str:
@@ -83,15 +78,3 @@ def choose_schedule(survey: Survey, model: str, on_gpu: bool, processes: int, st
         "SOLVER.CHECKPOINTS_TO_KEEP": 1,
         "DATALOADER.NUM_WORKERS": 4 if on_gpu else 0,
     }
-
-
-def choose_backbone(on_gpu: bool) -> str:
-    """The largest DINOv2 that this hardware runs in reasonable time."""
-    is_fast = on_gpu or choose_precision("auto", torch.device("cpu")) != torch.float32
-    return "facebook/dinov2-base" if is_fast else "facebook/dinov2-small"
-
-
-def choose_repeats(steps: int, on_gpu: bool) -> dict[str, Any]:
-    """The config key by which a CPU repeats batches for a frozen backbone. A GPU can afford new ones in every step."""
-    batches = min(math.ceil(steps / _USES_OF_A_BATCH), _MOST_DISTINCT_BATCHES)
-    return {"DATALOADER.DISTINCT_BATCHES": 0 if on_gpu else batches}

@@ -11,7 +11,6 @@ from detectron2.config import CfgNode
 from aqt.config.classes import set_classes
 from aqt.config.method_parts import MethodParts
 from aqt.engine.building import as_tree, build_model
-from aqt.meta_arch import AdaptiveDetector
 from aqt.runtime.hardware import autocast, choose_precision, explain_out_of_memory
 from aqt.solver import to_step
 from aqt.workflow.survey import Survey
@@ -36,7 +35,7 @@ def estimate_seconds(configs: Sequence[CfgNode], survey: Survey, processes: int)
 
 def _timed_estimate(configs: Sequence[CfgNode], survey: Survey, processes: int) -> list[float]:
     tree = as_tree(configs[0])
-    tree.train.compile, tree.train.feature_cache_gb = False, 0
+    tree.train.compile = False
     set_classes(tree, survey.class_names)
     model, sizes = build_model(tree).eval(), configs[0].INPUT
     factor = min(max(sizes.MIN_SIZE_TRAIN) / min(survey.size), sizes.MAX_SIZE_TRAIN / max(survey.size))
@@ -53,26 +52,13 @@ def _timed_estimate(configs: Sequence[CfgNode], survey: Survey, processes: int) 
             model([{"image": image}] * images)[0]["instances"].to("cpu")
             times.append(time.perf_counter() - start)
     for_batch = min(times) * passes_per_batch
-    return [for_batch * _passes(cfg, _frozen_share(model)) + min(times) * survey.val_images for cfg in configs]
+    return [for_batch * _passes(cfg) + min(times) * survey.val_images for cfg in configs]
 
 
-def _frozen_share(model: AdaptiveDetector) -> float:
-    """The share of a forward pass that a backbone takes if none of it learns, and else 0. It goes by the weights."""
-    backbone = getattr(model.detector, "backbone", None)
-    if backbone is None or any(weight.requires_grad for weight in backbone.parameters()):
-        return 0.0
-    frozen = sum(weight.numel() for weight in backbone.parameters())
-    return frozen / sum(weight.numel() for weight in model.detector.parameters())
-
-
-def _passes(cfg: CfgNode, frozen_share: float) -> float:
+def _passes(cfg: CfgNode) -> float:
     """A run's work, in forward passes of a batch."""
     tree = as_tree(cfg)
     parts, steps = MethodParts.from_config(tree.model, tree.train), tree.train.max_iter
     adapting_steps = max(steps - to_step(tree.train.burn_in, steps), 0)
     adapting_work = _LEARNING * parts.learns_from_target + _LABELLING * parts.pseudo_labels
-    learning = _LEARNING * steps + adapting_work * adapting_steps
-    # A frozen backbone has no backward pass, and sees a repeated batch once.
-    distinct = tree.dataloader.train.distinct_batches or steps
-    frozen = min(steps, distinct) + parts.learns_from_target * min(adapting_steps, distinct)
-    return (1 - frozen_share) * learning + frozen_share * frozen
+    return _LEARNING * steps + adapting_work * adapting_steps

@@ -26,7 +26,6 @@ from aqt.workflow.plan import BASELINE, REPORT, TRAIN, Plan, Stage
 from aqt.workflow.resuming import SavedRun
 from aqt.workflow.survey import Data, Survey, absolute_path, survey_data
 
-_DINO = "FrozenDINO"
 _DECODER_LAYERS = "MODEL.DETECTOR.DECODER_LAYERS"
 
 
@@ -114,15 +113,8 @@ def _choose_recipe(
     survey: Survey, given: dict[str, Any], model: str, method: str, on_gpu: bool, processes: int
 ) -> tuple[str, CfgNode]:
     weights, settings = given.get("MODEL.WEIGHTS"), {}
-    if model == "dino" and weights is None:
-        weights = choices.choose_backbone(on_gpu)
     if weights:
-        settings = _weights_settings(weights, survey.class_names) | {"MODEL.WEIGHTS": weights}
-    is_dino = settings.get(DETECTOR_NAME) == _DINO
-    if model and is_dino != (model == "dino"):
-        raise InputError(
-            f"--model dino takes a DINOv2, a DINOv3 or a detector on one, and no other --model does: {weights}"
-        )
+        settings = _weights_settings(weights, survey.class_names)
     is_trained = DETECTOR_NAME in settings or weights is None
     if model == "detr" and not is_trained:
         raise InputError("--model detr fine-tunes a whole detector. To start from less, use --model small or full.")
@@ -134,8 +126,6 @@ def _choose_recipe(
         settings |= choices.choose_queries(survey, cfg.MODEL.DETECTOR.QUERIES)
     settings |= choices.choose_sizes(survey, model, on_gpu, max(given.get("INPUT.MIN_SIZE_TRAIN") or [0]))
     settings |= choices.choose_schedule(survey, model, on_gpu, processes, given.get("SOLVER.MAX_ITER", 0))
-    if is_dino:
-        settings |= choices.choose_repeats(settings["SOLVER.MAX_ITER"], on_gpu)
     if not _has_decoder(settings):
         settings["MODEL.ADAPTATION.INSTANCE_WEIGHT"] = 0
     set_keys(cfg, settings, "The plan")
@@ -159,8 +149,6 @@ def _weights_settings(weights: str, class_names: list[str]) -> dict[str, Any]:
 
 def _model_for(settings: dict[str, Any]) -> str:
     """The model whose learning rates and sizes suit weights with these settings: "small" without a deep ResNet."""
-    if settings.get(DETECTOR_NAME) == _DINO:
-        return "dino"
     if settings.get("MODEL.RESNETS.DEPTH", 0) < 50:
         return "small"
     return "detr" if DETECTOR_NAME in settings else "full"

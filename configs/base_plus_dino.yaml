@@ -1,4 +1,0 @@
-# plus for the frozen backbone is restyling alone. docs/dino.md says why.
-INPUT:
-  STRONG:
-    RESTYLE: 0.5
