@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aqt.data.catalog import load_labelled
 from aqt.data.formats.coco_writer import write_coco
-from aqt.data.formats.splits import split_named, split_of_folder
+from aqt.data.formats.split_names import split_named, split_of_folder
 from aqt.runtime.destinations import check_absent
 from aqt.runtime.errors import InputError
 from aqt.runtime.logs import logging_to

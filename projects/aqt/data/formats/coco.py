@@ -8,7 +8,8 @@ from typing import Any
 from aqt.data.formats.labels import Box, ImageLabels, Labels, Request, checked_name, flag, numbers
 from aqt.data.formats.layout import LABEL_FOLDERS, image_folders_near, is_derived_folder
 from aqt.data.formats.shapes import polygon_box, rotated_box
-from aqt.data.formats.splits import split_left_to_images, split_mentioned, split_named
+from aqt.data.formats.split_names import split_mentioned, split_named
+from aqt.data.formats.splits import split_left_to_images
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import reading, shortened
 

@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element
 from aqt.data.formats.labels import NOT_BOXES, Box, ImageLabels, Labels, Request, checked_name, classes_in, numbers
 from aqt.data.formats.layout import image_folders_near
 from aqt.data.formats.shapes import ellipse_box, polygon_box, rotated_box
-from aqt.data.formats.splits import ALL, choose_split, note_joined, split_left_to_images, split_named
+from aqt.data.formats.split_names import split_named
+from aqt.data.formats.splits import ALL, choose_split, note_joined, split_left_to_images
 from aqt.data.formats.summary import Summary
 from aqt.runtime import limits
 from aqt.runtime.errors import InputError

@@ -20,6 +20,7 @@ from aqt.data.formats.other_formats import (
     refuse_other_suffix,
     unread_format,
 )
+from aqt.data.formats.split_names import split_mentioned, split_named, split_of_folder
 from aqt.data.formats.splits import (
     ALL,
     CHOOSE_ADVICE,
@@ -29,9 +30,6 @@ from aqt.data.formats.splits import (
     files_below,
     images_in_split,
     split_folders,
-    split_mentioned,
-    split_named,
-    split_of_folder,
 )
 from aqt.data.formats.voc import read_voc
 from aqt.data.formats.yolo import read_yolo

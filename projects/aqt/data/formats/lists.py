@@ -8,15 +8,8 @@ from pathlib import Path
 from aqt.data.formats.labels import Request, is_number, row_fields
 from aqt.data.formats.layout import LABEL_FOLDERS, file_names, subfolders
 from aqt.data.formats.locate import is_image_name, stem_key, written_path
-from aqt.data.formats.splits import (
-    ALL,
-    AmbiguousDatasetError,
-    choose_split,
-    has_split_folders,
-    split_mentioned,
-    split_named,
-    splits_among,
-)
+from aqt.data.formats.split_names import split_mentioned, split_named, splits_among
+from aqt.data.formats.splits import ALL, AmbiguousDatasetError, choose_split, has_split_folders
 from aqt.runtime import limits
 from aqt.runtime.text_files import first_line, text_lines, text_start
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from aqt.data.formats.labels import ImageLabels, Labels
 from aqt.data.formats.layout import IMAGE_FOLDERS, is_derived_folder
-from aqt.data.formats.splits import split_named
+from aqt.data.formats.split_names import split_named
 from aqt.data.images.reading import IMAGE_SUFFIXES, UNREADABLE_IMAGE_SUFFIXES, find_files
 from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import shortened

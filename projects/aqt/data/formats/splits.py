@@ -4,15 +4,23 @@ Splits can have any names, so sibling folders count as splits unless the layout 
 """
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from aqt.data.formats.labels import Labels, Request
-from aqt.data.formats.layout import IMAGE_FOLDERS, LABEL_FOLDERS, subfolders
+from aqt.data.formats.layout import LABEL_FOLDERS, subfolders
+from aqt.data.formats.split_names import (
+    is_named_for_a_split,
+    names_a_partition,
+    names_held_out_data,
+    split_mentioned,
+    split_named,
+    splits_among,
+    telling_name,
+    without_numbering,
+)
 from aqt.data.formats.summary import Summary
 from aqt.data.labelled import class_key
 from aqt.runtime.errors import InputError
@@ -22,18 +30,6 @@ ALL = "all"  # as a split: every folder, list or subset is read
 JOIN_ADVICE = f"if they are one split, join them in one file with `aqt convert --split {ALL}`"
 CHOOSE_ADVICE = "write one to its own file with `aqt convert --split NAME`"
 
-_SPLIT_OF_WORD = {
-    **dict.fromkeys(("train", "training", "trn"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "eval", "evaluation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    "trainval": "trainval",
-}
-_FILLER_WORDS = {
-    *("set", "split", "data", "dataset", "list", "images", "image", "imgs", "img", "labels", "label"),
-    *("annotations", "instances", "coco", "txt", "json", "xml"),
-}
-_HELD_OUT_WORDS = {"holdout", "heldout", "hold", "held", "dev", "fold", "split"}
-_PARTITION_WORDS = {"set", "subset", "part", "partition", "group"}
 _USUAL_SPLIT_COUNT = 3  # More numbered folders than these are videos or cameras.
 _LARGEST_SPLIT_COUNT = 8  # More folders than these are not splits, whatever their names.
 
@@ -55,46 +51,6 @@ class AmbiguousDatasetError(InputError):
         self.paths = paths
         self.split_names = split_names
         self.advice = advice
-
-
-def split_named(name: str) -> str:
-    """The split that a name such as Valid, train2017 or test_set.txt stands for, or an empty string."""
-    words = [word for word in _words(name) if word not in _FILLER_WORDS]
-    if len(words) != 1:
-        return ""
-    return _SPLIT_OF_WORD.get(words[0], "")
-
-
-def split_mentioned(name: str) -> str:
-    """The one split that is a word of a name, as in night_val, or an empty string. train_station mentions one too."""
-    splits = {_SPLIT_OF_WORD[word] for word in _words(name) if word in _SPLIT_OF_WORD}
-    return splits.pop() if len(splits) == 1 else ""
-
-
-def split_of_folder(folder: Path) -> str:
-    """The split that a folder such as val/, val/images/ or val/labels/ is named for, or an empty string."""
-    return split_named(_own_name(folder))
-
-
-def splits_among(names: Sequence[str]) -> dict[str, list[str]]:
-    """Group the names of sibling folders, lists or files by the split that they stand for. Others are left out.
-
-    A name that only mentions a split counts if a sibling stands for another one, as with day_train and day_val.
-    """
-    named, mentioned = defaultdict(list), defaultdict(list)
-    for name in names:
-        named[split_named(name)].append(name)
-        mentioned[split_mentioned(name)].append(name)
-    named.pop("", None)
-    mentioned.pop("", None)
-    if len(mentioned) > 1:
-        return {**mentioned, **named}
-    return dict(named)
-
-
-def names_held_out_data(names: Sequence[str]) -> bool:
-    """Whether one of these folder names has a word such as holdout, dev or fold."""
-    return any(_HELD_OUT_WORDS.intersection(_words(name)) for name in names)
 
 
 def choose_split(origin: Path, options: Mapping[str, Sequence[Path]], split: str, kind: str) -> str:
@@ -146,8 +102,8 @@ def split_folders(folder: Path, label_files: Sequence[Path], request: Request, m
     search = _SplitSearch(
         request.split,
         request.summary,
-        may_join=may_join or _is_one_split(folder),
-        is_likely_one_split=split_mentioned(_own_name(folder)) in ("train", "val"),
+        may_join=may_join or is_named_for_a_split(folder),
+        is_likely_one_split=split_mentioned(telling_name(folder)) in ("train", "val"),
     )
     return search.folders_of_split(folder, label_files)
 
@@ -159,7 +115,7 @@ def split_left_to_images(labels_path: Path, request: Request) -> str | None:
         if split_mentioned(labels_path.stem):  # LVIS's val has images of COCO's train2017.
             return None
         folder = labels_path.parent
-    if _is_one_split(folder):
+    if is_named_for_a_split(folder):
         return None
     return request.split
 
@@ -217,7 +173,7 @@ def has_split_folders(folder: Path, files: Sequence[Path]) -> bool:
 
 def images_of_split(image_folder: Path, label_folder: Path) -> Path:
     """The subfolder of a given folder of images that has the same split as these labels, or else that folder."""
-    own_name = _own_name(label_folder)
+    own_name = telling_name(label_folder)
     if (image_folder / own_name).is_dir() and split_mentioned(own_name):
         return image_folder / own_name
     split = split_named(own_name)
@@ -307,13 +263,13 @@ class _SplitSearch:
             return False
         if len(names) > _LARGEST_SPLIT_COUNT:
             return True
-        stems = {_without_numbering(name) for name in names}
+        stems = {without_numbering(name) for name in names}
         if len(stems) > 1:
             return False
         if len(names) > _USUAL_SPLIT_COUNT:
             return True
         stem = stems.pop()
-        return self.is_likely_one_split and bool(stem) and not _PARTITION_WORDS.intersection(_words(stem))
+        return self.is_likely_one_split and bool(stem) and not names_a_partition(stem)
 
     def _count_left_out(self, place: str, files: Sequence[Path]) -> None:
         if self.counts_left_out:
@@ -332,42 +288,3 @@ def _group_by_subfolder(folder: Path, files: Sequence[Path]) -> tuple[dict[str, 
         else:
             loose_files.append(file)
     return groups, loose_files
-
-
-def _without_numbering(name: str) -> str:
-    """What the names of a series share: "cam" for cam1 or cam_a, and "--" for 2024-05-01."""
-    return re.sub(r"\d+|[-_ ][a-z]$", "", name.lower())
-
-
-def _is_one_split(folder: Path) -> bool:
-    """Whether a folder is named for a split. night_val is only if it lies beside another, such as night_train."""
-    if split_of_folder(folder):
-        return True
-    own_folder = _own_folder(folder)
-    if split_mentioned(own_folder.name):
-        with suppress(OSError):  # The folder above the dataset need not be ours to list.
-            return any(_are_splits_of_one_set(own_folder.name, other.name) for other in own_folder.parent.iterdir())
-    return False
-
-
-def _are_splits_of_one_set(name: str, other_name: str) -> bool:
-    differing_words = set(_words(name)) ^ set(_words(other_name))
-    return len(differing_words) > 1 and differing_words <= _SPLIT_OF_WORD.keys()
-
-
-def _own_folder(folder: Path) -> Path:
-    """The folder whose name tells what a folder holds: val for val/images."""
-    if folder.name.lower() in (*IMAGE_FOLDERS, *LABEL_FOLDERS):
-        return folder.parent
-    return folder
-
-
-def _own_name(folder: Path) -> str:
-    return _own_folder(folder).name
-
-
-def _words(name: str) -> list[str]:
-    """The lower-case words of a name, without its digits: ["train", "set"] for TrainSet2017."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    spaced = re.sub(r"\b(train|val|test)(set|data|images|imgs)\b", r"\1 \2", spaced)
-    return re.findall(r"[^\W\d_]+", spaced)

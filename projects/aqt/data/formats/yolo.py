@@ -7,15 +7,8 @@ from pathlib import Path
 from aqt.data.formats.labels import Box, ImageLabels, Labels, Request
 from aqt.data.formats.layout import IMAGE_FOLDERS, first_holding, label_folders_for
 from aqt.data.formats.lists import choose_list, dataset_folder
-from aqt.data.formats.splits import (
-    ALL,
-    choose_split,
-    names_held_out_data,
-    note_joined,
-    split_folders,
-    split_left_to_images,
-    split_named,
-)
+from aqt.data.formats.split_names import names_held_out_data, split_named
+from aqt.data.formats.splits import ALL, choose_split, note_joined, split_folders, split_left_to_images
 from aqt.data.formats.yolo_config import (
     CONFIG_SUFFIXES,
     YoloConfig,

@@ -10,7 +10,8 @@ import yaml
 from aqt.data.formats.labels import checked_name
 from aqt.data.formats.layout import IMAGE_FOLDERS, LABEL_FOLDERS, file_names, image_folders_for
 from aqt.data.formats.locate import is_image_name, written_path
-from aqt.data.formats.splits import AmbiguousDatasetError, split_mentioned, split_named
+from aqt.data.formats.split_names import split_mentioned, split_named
+from aqt.data.formats.splits import AmbiguousDatasetError
 from aqt.data.formats.yolo_rows import RowFormat, is_yolo_row
 from aqt.data.images.reading import find_files
 from aqt.runtime import limits

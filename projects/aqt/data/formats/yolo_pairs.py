@@ -15,7 +15,8 @@ from aqt.data.formats.layout import (
 )
 from aqt.data.formats.lists import dataset_folder, listed_names
 from aqt.data.formats.locate import FileFinder, choose_folder, is_image_name
-from aqt.data.formats.splits import has_split_folders, images_of_split, split_named
+from aqt.data.formats.split_names import split_named
+from aqt.data.formats.splits import has_split_folders, images_of_split
 from aqt.data.formats.yolo_config import is_names_file
 from aqt.data.formats.yolo_rows import is_yolo_row
 from aqt.data.images.reading import find_files
