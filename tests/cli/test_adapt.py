@@ -8,10 +8,12 @@ from PIL import Image
 import aqt
 from aqt.cli import main
 from aqt.engine import run_training
-from aqt.workflow import choices
+from aqt.workflow import budget, choices
+from aqt.workflow.estimate import Speed
 from aqt.workflow.plan import Plan
+from aqt.workflow.planner import make_plan
 from aqt.workflow.running import run_plan
-from aqt.workflow.survey import Survey
+from aqt.workflow.survey import Data, Labels, Survey
 from tests import tiny
 
 QUICK = ["--device", "cpu", "--steps", "2", "INPUT.MIN_SIZE_TRAIN", "48", "SOLVER.AMP.ENABLED", "False"]
@@ -62,10 +64,11 @@ def test_a_detr_adapts_from_yolo_labels_and_resumes_its_own_plan(scenes, tmp_pat
     assert aqt.get_config(tmp_path / "run/config.yaml").INPUT.MIN_SIZE_TEST == 64
 
 
-def test_a_dry_run_downloads_and_writes_nothing(scenes, tmp_path, capsys, monkeypatch):
+def test_a_dry_run_downloads_and_writes_nothing(scenes, tmp_path, capsys, monkeypatch, no_timing):
     monkeypatch.delattr("aqt.checkpoint.hub.fetch")
     adapt(scenes, tmp_path / "run", "--dry-run", *QUICK)
-    assert "detr/plus.yaml, from facebook/detr-resnet-50" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "dino/plus.yaml, from facebook/dinov2-base" in printed and "fused with facebook/detr-resnet-50" in printed
     assert not (tmp_path / "run").exists()
 
 
@@ -97,6 +100,9 @@ def test_every_broken_image_is_named_before_training(scenes, tmp_path):
         (["--steps", "5", "SOLVER.MAX_ITER", "6"], "MAX_ITER is given twice"),
         (["--dry-run", "--steps", "5", "SOLVER.BURN_IN", "5"], "alignment and the teacher would never start"),
         (["--model", "detr", "MODEL.WEIGHTS", ""], "whole detector"),
+        (["--time", "5"], "a time with its unit"),
+        (["--time", "5m", "--steps", "5"], "only one of them"),
+        (["--fuse-with", "missing.pth"], "no weights file"),
         (["--weights", "missing.pth"], "no weights file"),
     ],
 )
@@ -118,7 +124,7 @@ def no_report(monkeypatch):
 
 @pytest.fixture
 def no_timing(monkeypatch):
-    monkeypatch.setattr("aqt.workflow.planner.estimate_seconds", lambda configs, *_: [1] * len(configs))
+    monkeypatch.setattr("aqt.workflow.planner.measure_speed", lambda *_: Speed(2, 0.03, 2))
 
 
 @pytest.fixture
@@ -220,6 +226,7 @@ def test_a_plan_goes_on_from_its_first_stage_that_is_not_done(scenes, tmp_path, 
     assert [(each["name"], each["done"]) for each in stages] == [
         ("train", True),
         ("baseline", False),
+        ("check", False),
         ("report", False),
     ]
     (run / "plan.txt").write_text("my notes")
@@ -288,6 +295,20 @@ def test_the_plan_says_why_it_leaves_a_gpu_unused(scenes, tmp_path, capsys, monk
     assert ("This runs on the CPU. The driver is too old." in capsys.readouterr().out) == (not device)
 
 
+def test_a_time_budget_chooses_the_backbone_and_the_length(scenes, tmp_path, monkeypatch):
+    def speed(cfg, *_):
+        return Speed(cfg.MODEL.DETECTOR.VIT_WIDTH**2 / 768**2 * 2, 0.1, 2)
+
+    monkeypatch.setattr("aqt.workflow.planner.measure_speed", speed)
+    data = Data([Labels(str(scenes / "clear.json"), str(scenes / "clear"))], [str(scenes / "fog")])
+    short, long = (make_plan(data, tmp_path / "run", seconds=seconds, device="cpu") for seconds in (120, 600))
+    for plan, seconds, size in ((short, 120, "small"), (long, 600, "base")):
+        assert 0.9 * seconds < budget.OVERHEAD + sum(stage.seconds for stage in plan.stages) <= seconds
+        assert plan.stages[0].settings["MODEL"]["WEIGHTS"] == f"facebook/dinov2-{size}"
+    with pytest.raises(aqt.InputError, match="the shortest plan takes about"):
+        make_plan(data, tmp_path / "run", seconds=10, device="cpu")
+
+
 def survey(size, small_box, images=1000, crowded=20):
     return Survey(["car"], images, images, 0, images, crowded, size, small_box)
 
@@ -308,7 +329,8 @@ def test_the_image_size_follows_the_data_and_the_hardware(size, small_box, on_gp
 
 def test_the_model_and_the_schedule_follow_the_data_and_the_hardware():
     crowd = survey((288, 512), 14, crowded=150)
-    assert [choices.choose_model(crowd, on_gpu) for on_gpu in (False, True)] == ["small", "full"]
+    assert [choices.choose_model(crowd, "aqt", on_gpu) for on_gpu in (False, True)] == ["small", "full"]
+    assert choices.choose_model(crowd, "plus", False) == "dino"
     assert choices.choose_queries(crowd, 60) == {"MODEL.DETECTOR.QUERIES": 240, "TEST.DETECTIONS_PER_IMAGE": 240}
     few, many = (choices.choose_schedule(survey((9, 9), 1, images), "detr", True, 3) for images in (10, 2000))
     assert few["SOLVER.MAX_ITER"] < many["SOLVER.MAX_ITER"] and few["SOLVER.IMS_PER_BATCH"] == 6

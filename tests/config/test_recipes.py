@@ -78,7 +78,7 @@ def test_all_recipes_are_valid_and_lazy_ones_equal_their_yaml():
     for path in RECIPES.rglob("*.yaml"):
         check_yaml(aqt.get_config(path))
     lazy_files = list((RECIPES / "lazy").glob("*/*.py"))
-    assert len(lazy_files) == 18
+    assert len(lazy_files) == 24
     for path in lazy_files:
         from_yaml = to_lazy(aqt.get_config(path.relative_to(RECIPES / "lazy").with_suffix(".yaml")))
         assert OmegaConf.to_container(aqt.get_config(path), resolve=True) == OmegaConf.to_container(

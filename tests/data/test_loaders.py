@@ -48,3 +48,10 @@ def test_an_unreadable_image_is_named_once_and_replaced(caplog):
 def test_many_unreadable_images_are_an_error(indices):
     with pytest.raises(InputError, match=r"The last: cannot read broken\.png$"):
         draw(indices=indices, workers=1)
+
+
+def test_distinct_views_come_again_in_a_new_order():
+    noise = draw(steps=15, distinct_views=20)[1]
+    first, second, third = noise[:20], noise[20:40], noise[40:]
+    assert len(set(first)) == 20 and set(first) == set(second) == set(third) and first != second != third
+    assert draw(steps=8, first_step=7, distinct_views=20)[1] == noise[28:]

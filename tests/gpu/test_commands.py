@@ -105,3 +105,12 @@ def test_float32_gives_the_boxes_of_the_cpu(scenes, weights):
     assert seen == [(False, False), (True, True)]
     torch.testing.assert_close(found.scores, expected.scores, rtol=0, atol=1e-5)
     torch.testing.assert_close(found.pred_boxes.tensor[0], expected.pred_boxes.tensor[0], rtol=0, atol=1e-2)
+
+
+@pytest.mark.parametrize("method", ["aqt", "plus"])
+def test_the_frozen_backbone_trains_and_scores(scenes, tmp_path, method):
+    settings = {key: value for key, value in tiny.run_settings(scenes, tmp_path).items() if key not in tiny.MODEL}
+    settings |= ON_GPU | {"MODEL.WEIGHTS": "", "SOLVER.MAX_ITER": STEPS, "SOLVER.IMS_PER_BATCH": 2}
+    settings |= {"MODEL.DETECTOR.VIT_LAYERS": 2, "MODEL.DETECTOR.VIT_WIDTH": 48, "INPUT.CROP.ENABLED": True}
+    assert aqt.train(f"dino/{method}.yaml", overrides=settings).scores
+    assert 0 < tiny.logged_losses(tmp_path)["loss_giou"] < math.inf

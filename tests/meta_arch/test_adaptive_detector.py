@@ -65,4 +65,6 @@ def test_it_learns_in_detectron2_s_own_trainer():
 
 def test_the_default_threshold_follows_the_detector():
     deformable, detr = (tiny.model(tiny.VARIANTS[variant]) for variant in ("plain", "detr"))
-    assert (deformable.threshold(), detr.threshold(), detr.threshold(0)) == (0.4, 0.8, 0)
+    deformable.class_names = detr.class_names = ["a", "b"]
+    detr.chosen_thresholds = {"b": 0.6}
+    assert (deformable.thresholds, detr.thresholds) == ({"a": 0.4, "b": 0.4}, {"a": 0.8, "b": 0.6})

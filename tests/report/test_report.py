@@ -17,8 +17,8 @@ from aqt.report.data import RunData
 from aqt.report.page import render
 from aqt.report.pictures import Pictures
 from aqt.report.runs import read_runs
+from aqt.report.scores import scores as scores_section
 from aqt.report.signals import explain_accuracy
-from aqt.report.verdict import verdict
 from tests import tiny
 
 CLASSES = ['<img src=x onerror="document.title=1">$a$', "машина 車 {{ 7*7 }} " + "x" * 60]
@@ -77,7 +77,7 @@ def set_scores(folder, *scores):
 def test_every_part_is_there(page, run):
     sections = {re.search("<h2>(.*)</h2>", part)[1]: part for part in page.read_text().split("<section")[1:]}
     assert {title: part.count("<img") for title, part in sections.items()} == {
-        "Verdict": 0,
+        "Scores": 0,
         "Data": 0,
         "Label-free signals": 2,
         "Where the models differ most": 3,
@@ -135,7 +135,7 @@ def test_the_verdict_compares_by_class_in_any_order(run, tmp_path, scores, sente
     adapted, baseline = copy_of(run, tmp_path / "baseline", *names), copy_of(run / "baseline", tmp_path / "b", *names)
     set_scores(adapted, *scores)
     set_scores(baseline, 40, 20)
-    section = verdict(read_runs([adapted, baseline, adapted]))
+    section = scores_section(read_runs([adapted, baseline, adapted]))
     assert section.findings == [f"On fog.json, adaptation {sentence}."]
     (table,) = section.tables
     assert table.header == ["class", "boxes", "source only", "adapted", "change"]
@@ -147,7 +147,7 @@ def test_an_unfair_or_unfinished_comparison_is_named(run, tmp_path):
     shutil.copy(run / "baseline/model_final.pth", baseline / "model_0000002.pth")
     (baseline / "config.yaml").write_text("SOLVER: {MAX_ITER: 9}")
     alone = copy_of(run, tmp_path / "alone", "model_final.pth", "config.yaml", "metrics.json")
-    assert verdict(read_runs([baseline, alone])).warnings == [
+    assert scores_section(read_runs([baseline, alone])).warnings == [
         "The run “source only” is not finished. Its pictures are of step 3.",
         "“source only” and “adapted” have different numbers of steps.",
     ]
@@ -162,7 +162,7 @@ def test_sets_that_share_labels_stay_apart(run, tmp_path):
     (folder / "config.yaml").write_text("DATASETS: {TEST: [fog.json, fog.json], TEST_IMAGES: [thin, thick]}")
     for index in range(2):
         set_scores(copy_of(run, folder / f"test{index}_fog", "results.json"), index, index)
-    section = verdict(read_runs([folder]))
+    section = scores_section(read_runs([folder]))
     assert {table.title.split()[2]: table.rows[0][2] for table in section.tables} == {"thin": "0.0", "thick": "1.0"}
     assert "gain is not measured" in section.findings[0]
 

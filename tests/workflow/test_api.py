@@ -112,7 +112,7 @@ PREDICT = {"weights": "a", "images": "b", "output": "c"}
 @pytest.mark.parametrize(
     ("function", "keywords", "message"),
     [
-        ("adapt", ADAPT | {"model": "yolo"}, "--model is 'yolo'. Use one of: detr, small, full"),
+        ("adapt", ADAPT | {"model": "yolo"}, "--model is 'yolo'. Use one of: dino, detr, small, full"),
         ("adapt", ADAPT | {"method": "best"}, "Use one of: plus, aqt"),
         ("adapt", ADAPT | {"steps": "5"}, "--steps takes a whole number"),
         ("adapt", ADAPT | {"num_gpus": 1.5}, "--num-gpus takes a whole number"),

@@ -1,6 +1,6 @@
 """Building a detector and its preprocessing from a checkpoint that describes them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,15 @@ import torch
 from detectron2.structures import Instances
 
 from aqt.checkpoint.structure import explain_damaged_checkpoint
-from aqt.checkpoint.weights import apply_checkpoint
+from aqt.checkpoint.weights import apply_checkpoint, holds_detector
 from aqt.config.description import rebuild
 from aqt.data.transforms.augmentation import Mapper
 from aqt.meta_arch import AdaptiveDetector
+from aqt.meta_arch.partner import PARTNER_IMAGE, Partner
 from aqt.runtime.errors import InputError
 
 _TRIAL_SIDE = 96
+DELIVERED_ENTRIES = ("thresholds", "partner")  # `aqt adapt` adds them after training.
 
 
 def build_detector(
@@ -25,6 +27,8 @@ def build_detector(
     Both are tried on a small image, so that a wrong setting in the file `origin` ends here, in an `InputError`.
     The caller's random generators stay as they are.
     """
+    if not holds_detector(checkpoint):
+        raise InputError(f"{origin} is a backbone, and no trained detector. Train one with aqt adapt --backbone.")
     with explain_damaged_checkpoint(origin):
         architecture = checkpoint["architecture"]
         kept = {name: adapter for name, adapter in architecture["adapters"].items() if name in adapters}
@@ -36,7 +40,37 @@ def build_detector(
             raise ValueError(f"it names {len(model.class_names)} of its {model.detector.num_classes} classes")
         mapper = rebuild(checkpoint["preprocessing"], origin)
         _try_out(model.to(device).eval(), mapper, origin)
+    add_delivered_parts(model, checkpoint, origin)
+    if model.partner:
+        mapper.other_sizes[PARTNER_IMAGE] = model.partner.mapper
     return model, mapper
+
+
+def add_delivered_parts(model: AdaptiveDetector, checkpoint: dict[str, Any], origin: str) -> None:
+    """Give a model that is to predict, and not to train, the checkpoint's thresholds and its partner."""
+    model.chosen_thresholds = checkpoint.get("thresholds", {})
+    if "partner" not in checkpoint:
+        return
+    saved = checkpoint["partner"]
+    model.partner = build_partner(saved, f"{origin} (its partner)", model.class_names, model.device)
+    with explain_damaged_checkpoint(origin):
+        scores = [saved["score_shares"][name] for name in model.class_names]
+        corners = [saved["corner_shares"][name] for name in model.class_names]
+    model.partner.set_shares(scores, corners)
+
+
+def check_can_partner(checkpoint: dict[str, Any], origin: str) -> None:
+    """Refuse weights that are not one whole detector."""
+    if "architecture" not in checkpoint or "partner" in checkpoint or not holds_detector(checkpoint):
+        raise InputError(f"{origin} cannot be fused with. Give one whole detector that aqt or transformers saved.")
+
+
+def build_partner(checkpoint: dict[str, Any], origin: str, class_names: Sequence[str], device: torch.device) -> Partner:
+    """The checkpoint's detector as the partner of a model with these classes. Its shares are still 0."""
+    check_can_partner(checkpoint, origin)
+    model, mapper = build_detector(checkpoint, origin, device)
+    count = model.settings.detections_per_image
+    return Partner(model.detector, mapper, own_classes=model.class_names, class_names=class_names, count=count).eval()
 
 
 def check_finite(found: Instances, origin: str) -> None:

@@ -16,7 +16,8 @@ from aqt.checkpoint.structure import check_structure
 from aqt.runtime.atomic import open_atomically
 from aqt.runtime.errors import InputError
 
-FORMAT_VERSION = 1
+# A file gets the lowest format that holds it. A release that knew no partner would silently give other boxes.
+FORMAT_VERSION, FORMAT_WITH_PARTNER = 1, 2
 
 # Others' checkpoints keep their settings beside the weights. These are read as inert containers.
 _SETTINGS_TYPES: list[Any] = [argparse.Namespace, (OrderedDict, "yacs.config.CfgNode")]
@@ -35,7 +36,7 @@ def read_checkpoint(weights: str | os.PathLike) -> dict[str, Any]:
     if not _is_state_dict(tensors):
         raise InputError(f"{path} holds no model's weights.")
     version = checkpoint.get("aqt_format")
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    if isinstance(version, int) and version > FORMAT_WITH_PARTNER:
         raise InputError(f"{path} has format {version}, which needs a newer release of aqt.")
     if "aqt_format" not in checkpoint:  # Other programs mean other things by keys such as "trainer".
         checkpoint = {key: checkpoint[key] for key in ("model", "class_names") if checkpoint.get(key) is not None}
@@ -73,9 +74,10 @@ def _is_state_dict(tensors: Any) -> bool:
 def write_checkpoint(path: Path, content: dict[str, Any]) -> None:
     """Save `content` with its tensors on the CPU, so that it opens without a GPU. The file is whole or absent."""
     content = tree_map_only(torch.Tensor, torch.Tensor.cpu, content)
+    version = FORMAT_WITH_PARTNER if "partner" in content else FORMAT_VERSION
     with open_atomically(path) as file:
         try:
-            torch.save({"aqt_format": FORMAT_VERSION, **content}, file)
+            torch.save(content | {"aqt_format": version}, file)
         except RuntimeError as error:  # PyTorch's writer fails again as it closes, which hides a full disk.
             if isinstance(error.__context__, OSError):
                 raise error.__context__ from None

@@ -70,7 +70,10 @@ def convert_transformers_model(weights: StateDict, origin: str) -> dict[str, Any
     set_keys(cfg, settings, str(config_file))
     tree = to_lazy(cfg)
     set_classes(tree, class_names)
-    model = {f"detector.{key}": value for key, value in state_dict.items()}
+    if all(key.startswith("backbone.") for key in state_dict):  # The rest of the detector starts untrained.
+        model = {key.removeprefix("backbone."): value for key, value in state_dict.items()}
+    else:
+        model = {f"detector.{key}": value for key, value in state_dict.items()}
     return describe_model(tree) | {"model": model, "preprocessing": preprocessing, "pretrained": True}
 
 

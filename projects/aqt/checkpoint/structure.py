@@ -34,6 +34,7 @@ _ARCHITECTURE = {
     "adapters": {"*": {"_target_": str}},
     "class_names": [str],
 }
+_BY_CLASS = {"*": int | float}  # each from 0 to 1
 _START = {"setting": int | float, "step": int}
 _CHECKPOINT = {
     "aqt_format?": int,
@@ -45,6 +46,8 @@ _CHECKPOINT = {
     "started_from?": str,
     "starts?": {"burn_in": _START, "views_start": _START},
     "stopped?": str,
+    "thresholds?": _BY_CLASS,
+    "partner?": {"model": _TENSORS, "architecture": dict, "score_shares": _BY_CLASS, "corner_shares": _BY_CLASS},
 }
 # A file that has the first entry needs the others.
 _COMPANIONS = {"architecture": ("class_names", "preprocessing"), "trainer": ("class_names", "iteration")}
@@ -65,6 +68,13 @@ def check_structure(checkpoint: dict[str, Any], origin: str) -> None:
                 _check_form(checkpoint, dict.fromkeys(companions, object), "")
         if "trainer" in checkpoint:
             _check_trainer(checkpoint["trainer"], checkpoint["model"])
+        by_class = [checkpoint.get("thresholds", {})]
+        if "partner" in checkpoint:
+            partner = checkpoint["partner"]
+            check_structure(partner, origin)
+            by_class += [partner["score_shares"], partner["corner_shares"]]
+        if not all(0 <= value <= 1 for value in tree_leaves(by_class)):
+            raise ValueError("a threshold or a partner's share is not from 0 to 1")
 
 
 @contextmanager

@@ -37,10 +37,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--val", metavar="LABELS", help="labelled target images. They are scored, and choose nothing")
     add("--val-images", metavar="DIR", help="the images of --val, where the layout does not show them")
     add("--output", required=True, metavar="DIR", help="a new or empty folder")
-    add("--baseline", action="store_true", help="also train on the source alone, to measure what adaptation gained")
-    add("--model", choices=MODELS, help="default: chosen from the data")
+    add("--time", metavar="TIME", help="fit the plan to a budget, such as 90s, 5m or 2h")
+    add(
+        "--baseline",
+        action=argparse.BooleanOptionalAction,
+        help="also train on the source alone, to compare with (default: for --model dino, without --time)",
+    )
+    add("--model", choices=MODELS, help="default: dino, or the one that --weights hold")
     add("--method", choices=METHODS, help="aqt is the paper's (default: plus)")
     add("--weights", metavar="FILE", help="a detector or a ResNet to start from: a file or a hub model")
+    add("--backbone", metavar="NAME", help="a DINOv2 or DINOv3, by hub name or folder. It implies --model dino")
+    add("--fuse-with", metavar="FILE", help="a detector to fuse with, or none (default: the COCO DETR, for dino)")
     add("--steps", type=int, metavar="N", help="default: chosen from the number of images")
     add_device_option(parser)
     add("--num-gpus", type=int, default=1, metavar="N", help="processes: one for each GPU, or CPU processes")
@@ -60,6 +67,8 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"AP50, source only: {result.baseline_scores.ap50:.1f}")
     if result.scores:
         print(f"AP50, adapted: {result.scores.ap50:.1f}")
+    if result.verdict:
+        print(result.verdict.to_text())
     print(f"Model: {result.weights}")
     print(f"Report: {result.report}")
 

@@ -12,7 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_predictor_options(parser)
     parser.add_argument("--images", required=True, metavar="PATH", help="a folder, one image or a video")
     parser.add_argument("--output", required=True, metavar="DIR", help="a new or empty folder")
-    parser.add_argument("--threshold", type=float, help="the lowest score kept (default: 0.4, or 0.8 for DETR)")
+    parser.add_argument(
+        "--threshold", type=float, help="the lowest score kept (default: the model's own for each class)"
+    )
     parser.add_argument("--no-draw", action="store_true", help="write predictions.json alone")
 
 

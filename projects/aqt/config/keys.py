@@ -19,7 +19,7 @@ from aqt.runtime.errors import InputError
 from aqt.runtime.text_files import shortened
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_PATH_KEYS = ("OUTPUT_DIR", "MODEL.WEIGHTS")
+_PATH_KEYS = ("OUTPUT_DIR", "MODEL.WEIGHTS", "FEATURE_CACHE.DIR")
 
 
 def flatten(node: Mapping[str, Any]) -> dict[str, Any]:

@@ -52,7 +52,9 @@ def _meaning(setting: Setting) -> str:
 def _shown(default: Any) -> str:
     if isinstance(default, list | tuple):
         return ", ".join(map(str, default)) or "none"
-    return f"`{default}`" if isinstance(default, str) else str(default).lower()
+    if isinstance(default, str):
+        return f"`{default}`" if default else "none"
+    return str(default).lower()
 
 
 if __name__ == "__main__":

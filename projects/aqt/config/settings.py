@@ -61,6 +61,16 @@ class TrainSettings(Settings, section="SOLVER", node="train"):
         key="VIS_PERIOD",
         affects_training=False,
     )
+    feature_cache_gb: float = setting(
+        20.0,
+        "the most disk that a [frozen backbone's features](dino.md#the-feature-cache) may take. 0 is no cache",
+        AMOUNT,
+        key="FEATURE_CACHE.GB",
+        affects_training=False,
+    )
+    feature_cache_dir: str = setting(
+        "", "their folder, if not `aqt/features` in the user's cache", key="FEATURE_CACHE.DIR", affects_training=False
+    )
     log_period: int = setting(20, "steps between lines in the log", COUNT, key="LOG_PERIOD", affects_training=False)
 
 
@@ -129,6 +139,12 @@ class DataSettings(Settings, section="DATASETS"):
     train: tuple = setting((), "one or more [names or label paths](datasets.md) to train on")
     train_images: tuple = setting((), "an image folder for each, where the layout does not show it")
     target: tuple = setting((), "one or more image folders or names to adapt to. Only their images are read")
+    held_out: int = setting(
+        0,
+        "so many images of `TRAIN` and of `TARGET`, and at most a fifth of each, are left out of training",
+        AMOUNT,
+        lazy_key="dataloader.train.records.held_out",
+    )
     test: tuple = setting(
         (), "names or label paths to score on", lazy_key="dataloader.test.datasets", affects_training=False
     )
@@ -149,6 +165,13 @@ class DataSettings(Settings, section="DATASETS"):
         key="DATALOADER.NUM_WORKERS",
         lazy_key="dataloader.train.workers",
         affects_training=False,
+    )
+    distinct_views: int = setting(
+        0,
+        "training repeats this many augmented images, so that cached features serve again. 0 repeats none",
+        AMOUNT,
+        key="DATALOADER.DISTINCT_VIEWS",
+        lazy_key="dataloader.train.distinct_views",
     )
     shared_order: bool = setting(
         False, "source and target draw the same indices, as in the Foggy recipes", key="DATALOADER.SHARED_ORDER"

@@ -24,6 +24,7 @@ from torch.utils.data import DataLoader, Dataset
 from aqt.data.catalog import list_images, load_labelled
 from aqt.data.images.reading import check_images
 from aqt.data.labelled import LabelledSet
+from aqt.data.selection import hold_out, order_by_value
 from aqt.runtime.cores import usable_cores
 from aqt.runtime.errors import InputError
 from aqt.runtime.signals import STOP_SIGNALS
@@ -35,6 +36,7 @@ MapRecord = Callable[[Record], Record]
 Key = tuple[int, Sequence[int]]  # a record's index, and the seed of its augmentation
 
 MAX_UNREADABLE_SHARE = 0.01
+_VIEW_ORDER = 2**16  # Seeds the order of repeated views, and is no loader's `order`.
 
 
 def with_image_folders(datasets: Sequence[str], images: Sequence[str]) -> list[tuple[str, str]]:
@@ -53,24 +55,26 @@ def check_batch_size(images: int, processes: int) -> None:
         )
 
 
-def source_records(*, datasets: Sequence[str], images: Sequence[str], class_names: Sequence[str]) -> list[Record]:
-    """Load the labelled images of all `datasets`, with their classes numbered as in `class_names`."""
+def source_records(
+    *, datasets: Sequence[str], images: Sequence[str], class_names: Sequence[str], held_out: int = 0
+) -> list[Record]:
+    """Load the labelled images of all `datasets`, less those `held_out`, with classes numbered as in `class_names`."""
     records = []
     for dataset, folder in with_image_folders(datasets, images):
         records += load_labelled(dataset, folder, split="train").with_classes(list(class_names)).records
-    return records
+    return hold_out(records, held_out)[0]
 
 
-def target_records(*, datasets: Sequence[str]) -> list[Record]:
-    """List the images of all `datasets` as target records, which hold a file name and no labels."""
+def target_records(*, datasets: Sequence[str], held_out: int = 0) -> list[Record]:
+    """List the images of all `datasets`, less those `held_out`, as records with a file name and no labels."""
     records = []
     for dataset in datasets:
         for file_name in list_images(dataset):
             records.append({"file_name": file_name, "is_target": True})
-    return records
+    return hold_out(records, held_out)[0]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _shuffled(size: int, seed: int, order: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, order, epoch]).permutation(size)
 
@@ -139,6 +143,7 @@ class TrainingLoader:
         workers: int,
         stream: int,
         order: int,
+        distinct_views: int = 0,
     ) -> None:
         """Set up the loader. It starts no worker and reads no image until `batches` is iterated.
 
@@ -148,6 +153,8 @@ class TrainingLoader:
             total_batch_size: the images in a step, over all processes.
             stream: loaders with different numbers here augment independently.
             order: loaders with the same number here, and as many records, draw the same indices.
+            distinct_views: if not 0, only so many augmented images are made, and they come again in a new order.
+                They are the same for every seed, and favour images with many objects.
         """
         if not records:
             raise InputError("There are no images to train on. Set DATASETS.TRAIN.")
@@ -159,12 +166,21 @@ class TrainingLoader:
         self.workers = workers
         self.stream = stream
         self.order = order
+        self.distinct_views = distinct_views
+        self._by_value = order_by_value(records) if distinct_views else []
 
     def batches(self, seed: int, first_step: int = 0) -> Iterator[list[Record]]:
-        """Yield this process's mapped images for each step from `first_step` on."""
+        """Yield this process's mapped images for each step from `first_step` on.
+
+        With `distinct_views`, each has the `view_number` that decided its augmentation.
+        """
         keys = (self._keys(seed, step) for step in itertools.count(first_step))
         for step, batch in enumerate(_load(self.samples, keys, self.workers), first_step):
-            yield list(map(self._readable, batch, self._keys(seed, step)))
+            samples = []
+            for sample, key in zip(batch, self._keys(seed, step), strict=True):
+                number = {"view_number": key[1][-1]} if self.distinct_views else {}
+                samples.append(self._readable(sample, key) | number)
+            yield samples
 
     def _readable(self, sample: Record | InputError, key: Key) -> Record:
         """The sample or, in place of an unreadable image, the next one in the dataset."""
@@ -181,12 +197,16 @@ class TrainingLoader:
 
     def _keys(self, seed: int, step: int) -> list[Key]:
         positions = range(step * self.total_batch_size, (step + 1) * self.total_batch_size)
-        keys: list[Key] = []
-        for position in positions[comm.get_rank() :: comm.get_world_size()]:
+        return [self._key(seed, position) for position in positions[comm.get_rank() :: comm.get_world_size()]]
+
+    def _key(self, seed: int, position: int) -> Key:
+        if not self.distinct_views:
             epoch, place = divmod(position, self.size)
-            index = int(_shuffled(self.size, seed, self.order, epoch)[place])
-            keys.append((index, [seed, self.stream, position]))
-        return keys
+            return int(_shuffled(self.size, seed, self.order, epoch)[place]), [seed, self.stream, position]
+        # The same number in every loader, so that a source view always meets the same target view.
+        cycle, place = divmod(position, self.distinct_views)
+        view = int(_shuffled(self.distinct_views, seed, _VIEW_ORDER, cycle)[place])
+        return self._by_value[view % self.size], [self.stream, view]
 
 
 class EvaluationLoader:

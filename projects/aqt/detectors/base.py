@@ -16,6 +16,7 @@ from aqt.layers.features import Features
 from aqt.layers.grid import Size
 from aqt.layers.precision import without_autocast
 from aqt.runtime.errors import InputError
+from aqt.runtime.feature_cache import FeatureCache
 from aqt.runtime.settings import AMOUNT, COUNT, Settings, setting
 
 
@@ -39,6 +40,7 @@ class Detector(nn.Module):
     default_threshold = 0.4  # the lowest score that is worth showing
     size_divisibility = 1  # A batch is padded to a multiple of this many pixels.
     reads_doubtful_boxes = False  # If not, `loss_terms` gets only the sure pseudo-labels, and the rest are background.
+    reads_crowds = False  # If so, its `Targets` have the crowd regions. If not, those are background.
     uses_all_parameters = False  # If so, a job of several processes need not look for those without a gradient.
     pixel_mean: Tensor
     pixel_std: Tensor
@@ -49,6 +51,8 @@ class Detector(nn.Module):
         self.settings: Any = self.settings_class(**settings)
         self.num_classes: int = self.settings.num_classes
         self.loss: nn.Module | None = None  # The recipe's `model.loss`, for a detector that registers one.
+        self.feature_cache: FeatureCache | None = None  # A run on a CPU sets it, for a frozen backbone to use.
+        self.may_use_int8 = False  # The precision "auto" sets it, for a frozen backbone too.
         self.set_pixel_statistics([0.0] * 3, [1.0] * 3)
 
     def forward(self, images: Tensor, image_sizes: Sequence[Size]) -> tuple[Any, Features]:

@@ -44,7 +44,8 @@ def register_detector[Kind: type[Detector]](
             such a model. Its folder or hub name then works wherever weights are given. The function gets the parsed
             config.json and the saved weights, and returns the YAML keys that build the same detector, such as
             `{"MODEL.DETECTOR.WIDTH": 256}`, and that detector's state dict. It raises ValueError for a variant
-            that it cannot build. aqt itself reads the class names and the image processor's settings.
+            that it cannot build. The state dict may hold the backbone alone. aqt itself
+            reads the class names and the image processor's settings.
     """
     converters = dict(from_transformers or {})
 

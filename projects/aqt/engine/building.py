@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from aqt.adaptation.query import QueryBlock
 from aqt.checkpoint import read_checkpoint
+from aqt.checkpoint.building import add_delivered_parts
 from aqt.checkpoint.weights import apply_checkpoint, holds_detector
 from aqt.config import to_lazy
 from aqt.config.classes import set_classes, source_class_names
@@ -19,6 +20,7 @@ from aqt.config.lazy import build
 from aqt.config.validation import check_ranges, check_yaml, lazy_settings
 from aqt.meta_arch import AdaptiveDetector
 from aqt.runtime.errors import InputError
+from aqt.runtime.feature_cache import FeatureCache, default_cache_folder
 from aqt.runtime.hardware import checked_device, keep_freed_memory
 from aqt.runtime.text_files import user_path
 
@@ -43,9 +45,20 @@ def build_model(tree: DictConfig) -> AdaptiveDetector:
     if device.type == "cpu":
         keep_freed_memory()
     model = build(tree.model).to(device)
+    model.detector.feature_cache = feature_cache(tree)
+    model.detector.may_use_int8 = tree.train.precision == "auto"
     if tree.train.compile:
         compile_layers(model)
     return model
+
+
+def feature_cache(tree: DictConfig) -> FeatureCache | None:
+    """The cache that the config asks for. A GPU has none, since it computes features as fast as it could read them."""
+    settings = tree.train
+    if torch.device(settings.device).type != "cpu" or not settings.feature_cache_gb:
+        return None
+    folder = user_path(settings.feature_cache_dir) if settings.feature_cache_dir else default_cache_folder()
+    return FeatureCache(folder, 1e9 * settings.feature_cache_gb)
 
 
 def compile_layers(model: AdaptiveDetector, **options: Any) -> None:
@@ -55,6 +68,20 @@ def compile_layers(model: AdaptiveDetector, **options: Any) -> None:
     query_blocks = [module for module in model.adapters.modules() if isinstance(module, QueryBlock)]
     for module in (*model.detector.repeated_layers(), *query_blocks):
         module.compile(dynamic=True, **options)
+
+
+def follows_its_weights(tree: DictConfig) -> bool:
+    """Whether the tree's detector has settings that `take_settings_from` would replace."""
+    return any(setting.from_weights and setting.name in tree.model.detector for setting in lazy_settings(tree))
+
+
+def take_settings_from(checkpoint: dict[str, Any], tree: DictConfig) -> None:
+    """Give the tree those settings that weights decide, such as a frozen backbone's shape. Call it before building."""
+    saved = checkpoint.get("architecture", {}).get("detector", {})
+    for setting in lazy_settings(tree):
+        value = saved.get(setting.name)
+        if setting.from_weights and setting.name in tree.model.detector and isinstance(value, int | float):
+            tree.model.detector[setting.name] = value
 
 
 def load_into(model: AdaptiveDetector, checkpoint: dict[str, Any], origin: str, tree: DictConfig) -> None:
@@ -81,6 +108,8 @@ def load_trained_model(tree: DictConfig, weights: str | Path) -> AdaptiveDetecto
     if not holds_detector(checkpoint):
         raise InputError(f"{weights} holds no trained detector. Set MODEL.WEIGHTS to one.")
     set_classes(tree, checkpoint.get("class_names") or stated or source_class_names(tree))
+    take_settings_from(checkpoint, tree)
     model = build_model(tree)
     load_into(model, checkpoint, str(weights), tree)
+    add_delivered_parts(model, checkpoint, str(weights))
     return model.eval()

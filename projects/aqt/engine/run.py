@@ -3,6 +3,7 @@
 import logging
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,20 @@ from detectron2.utils import comm
 from omegaconf import DictConfig
 
 from aqt.checkpoint import read_checkpoint
+from aqt.checkpoint.building import DELIVERED_ENTRIES, add_delivered_parts
 from aqt.checkpoint.structure import explain_damaged_checkpoint
 from aqt.config.description import describe_model
 from aqt.config.keys import literal
 from aqt.config.lazy import build
 from aqt.data.loaders import TrainingLoader
 from aqt.engine.assembly import build_trainer
-from aqt.engine.building import as_tree, load_into, load_trained_model
+from aqt.engine.building import as_tree, follows_its_weights, load_into, load_trained_model, take_settings_from
 from aqt.engine.data_checks import check_has_boxes, check_held_out
 from aqt.engine.output import back_up_scores, check_no_links, discard_unsaved_steps, lock_output
+from aqt.engine.progress import ProgressBars
 from aqt.engine.saved_config import check_training_unchanged, save_config
 from aqt.engine.saving import CheckpointHook, holds_checkpoints, newest_checkpoint
-from aqt.engine.schedule import Starts, check_methods_start, phase_starts
+from aqt.engine.schedule import check_methods_start, phase_starts
 from aqt.engine.scoring import EvaluationHook, Results, Scorer
 from aqt.engine.trainer import Trainer
 from aqt.runtime.destinations import numbered_path
@@ -38,6 +41,7 @@ def run_training(
     *,
     resume: bool = False,
     console: bool = True,
+    progress: str = "",
     on_start: Callable[[], None] = lambda: None,
 ) -> Results:
     """Train, evaluate, and return the scores.
@@ -47,6 +51,7 @@ def run_training(
     Args:
         resume: go on from the output folder's newest checkpoint, if it has one.
         console: also print the log.
+        progress: the title of progress bars to show, and of the log then only the warnings.
         on_start: called in the first process once the settings, data and weights are accepted, with the output
             folder locked. A run that is refused changes nothing there but its log.
     """
@@ -55,12 +60,15 @@ def run_training(
     with lock_output(folder):
         if holds_checkpoints(folder) and not resume:
             raise InputError(f"{folder} holds a run already. Continue it with --resume, or choose another OUTPUT_DIR.")
-        with logging_to(folder, console):
-            trainer, scorer, starts = _ready_trainer(tree)
+        with logging_to(folder, "warnings" if console and progress else console):
+            trainer, scorer, entries = _ready_trainer(tree)
             is_finished = trainer.start_iter == settings.max_iter or bool(trainer.method.stop_reason)
             if is_finished:
                 check_training_unchanged(cfg, folder)
-            trainer.register_hooks(_hooks(tree, trainer, scorer, starts))
+            if progress and comm.is_main_process():
+                loader, scorer.progress = tree.dataloader.train, f"{progress}, on the validation set"
+                trainer.register_hooks([ProgressBars(progress, loader.distinct_views, loader.total_batch_size)])
+            trainer.register_hooks(_hooks(tree, trainer, scorer, entries))
             comm.synchronize()  # The other processes read the config that the first is about to replace.
             if comm.is_main_process():
                 discard_unsaved_steps(folder, trainer.start_iter)
@@ -80,8 +88,11 @@ def run_training(
             return scorer.latest
 
 
-def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scorer, Starts]:
-    """Build the trainer, check its data, and load its initial weights or the output folder's newest checkpoint."""
+def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scorer, dict[str, Any]]:
+    """Build the trainer, check its data, and load its initial weights or the output folder's newest checkpoint.
+
+    It also returns the entries that the run's next checkpoints take over.
+    """
     settings, folder = tree.train, Path(tree.train.output_dir)
     path, checkpoint = newest_checkpoint(folder) or (None, None)
     if len(set(comm.all_gather(checkpoint and checkpoint["iteration"]))) > 1:
@@ -94,14 +105,22 @@ def _ready_trainer(tree: DictConfig) -> tuple[Trainer, Scorer, Starts]:
     starts = phase_starts(tree, checkpoint)
     check_methods_start(tree, starts)
     settings.burn_in, settings.views_start = starts["burn_in"]["step"], starts["views_start"]["step"]
+    # Read as late as possible, so that a mistake in the settings or the data shows before any download.
+    first_weights = cache(lambda: read_checkpoint(settings.init_checkpoint))
+    if follows_its_weights(tree) and (checkpoint or settings.init_checkpoint):
+        take_settings_from(checkpoint or first_weights(), tree)
     trainer, scorer = build_trainer(tree)
     _check_data(trainer, scorer)
-    # Only now, so that a mistake in the settings or the data shows before any download.
+    delivered = {}
     if checkpoint:
         restore(trainer, checkpoint, str(path), tree)
+        if trainer.start_iter == settings.max_iter or trainer.method.stop_reason:  # The model will not change.
+            delivered = {key: checkpoint[key] for key in DELIVERED_ENTRIES if key in checkpoint}
     elif settings.init_checkpoint:
-        load_into(trainer.model, read_checkpoint(settings.init_checkpoint), settings.init_checkpoint, tree)
-    return trainer, scorer, starts
+        load_into(trainer.model, first_weights(), settings.init_checkpoint, tree)
+    if delivered:
+        add_delivered_parts(trainer.method.delivered_model, delivered, str(path))
+    return trainer, scorer, {"starts": starts} | delivered
 
 
 def _check_data(trainer: Trainer, scorer: Scorer) -> None:
@@ -119,13 +138,13 @@ def _check_data(trainer: Trainer, scorer: Scorer) -> None:
         check_held_out(validation, training, advice)
 
 
-def _hooks(tree: DictConfig, trainer: Trainer, scorer: Scorer, starts: Starts) -> list[HookBase]:
+def _hooks(tree: DictConfig, trainer: Trainer, scorer: Scorer, entries: dict[str, Any]) -> list[HookBase]:
     settings = tree.train
     evaluation = EvaluationHook(settings.eval_period, lambda: scorer(trainer.method.delivered_model))
     recipe_hooks = _build_recipe_hooks(settings)
     if not comm.is_main_process():
         return [evaluation, *recipe_hooks]
-    description = describe_model(tree) | {"started_from": _initial_weights_id(tree), "starts": starts}
+    description = describe_model(tree) | {"started_from": _initial_weights_id(tree)} | entries
     folder, period, keep = Path(settings.output_dir), settings.checkpoint_period, settings.checkpoints_to_keep
     saving = CheckpointHook(folder, description, period=period, keep=keep)
     return [hooks.IterationTimer(), saving, evaluation, *recipe_hooks]

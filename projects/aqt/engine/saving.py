@@ -97,6 +97,7 @@ class CheckpointHook(HookBase):
         trainer = self.trainer
         # A teacher has no adapters, so the student's are kept beside it.
         weights = trainer.model.state_dict() | trainer.method.delivered_model.state_dict()
+        weights = {key: value for key, value in weights.items() if not key.startswith("partner.")}  # It has an entry.
         state = trainer.state_dict() | {"iteration": step}
         content = self.description | {"model": weights, "iteration": step, "trainer": state}
         if trainer.method.stop_reason:

@@ -6,6 +6,7 @@ from typing import Any
 from detectron2.engine import hooks
 from detectron2.evaluation import inference_on_dataset
 from omegaconf import DictConfig
+from tqdm import tqdm
 
 from aqt.config.lazy import build
 from aqt.evaluation import AP50Evaluator
@@ -33,13 +34,15 @@ class Scorer:
             self.loaders[name] = loader
             self.evaluators[name] = AP50Evaluator(loader.dataset, model.class_names or None, output_dir)
         self.latest: Results = {}
+        self.progress = ""  # the title of a progress bar, if there is to be one
 
     def __call__(self, model: AdaptiveDetector | None = None) -> Results:
         """Score the scorer's own model, or `model`: another with the same classes, such as the teacher."""
         with autocast(self.model.device, self.precision), explain_out_of_memory("Lower INPUT.MAX_SIZE_TEST."):
             results = {}
             for name, loader in self.loaders.items():
-                results[name] = inference_on_dataset(model or self.model, loader, self.evaluators[name])
+                images = tqdm(loader, self.progress, unit=" images") if self.progress else loader
+                results[name] = inference_on_dataset(model or self.model, images, self.evaluators[name])
         self.latest = results.get("", results)
         return self.latest
 

@@ -56,7 +56,7 @@ def check_graph(graph: bytes, predictor: Predictor) -> None:
 
 
 def random_images(shape: tuple[int, int, int], random: np.random.Generator) -> np.ndarray:
-    """Name what differs between ONNX Runtime and PyTorch on uint8 [B, H, W, 3] `images`. Empty if nothing does."""
+    """Images of this (B, H, W), as uint8 [B, H, W, 3], with large patches of colour and fine noise."""
     batch, height, width = shape
     patches = random.integers(0, 192, (batch, 9, 9, 3), dtype=np.uint8)
     images = patches[:, np.arange(height)[:, None] * 9 // height, np.arange(width) * 9 // width]
@@ -66,11 +66,13 @@ def random_images(shape: tuple[int, int, int], random: np.random.Generator) -> n
 def difference(session: onnxruntime.InferenceSession, predictor: Predictor, images: np.ndarray) -> str:
     """Name what differs between ONNX Runtime and PyTorch on uint8 [B, H, W, 3] `images`, or return an empty text."""
     samples = [predictor.prepare(image) for image in images]
-    (resized,) = open_session(resize_graph(predictor.mapper).SerializeToString()).run(["resized"], {"images": images})
-    for sample, pixels in zip(samples, torch.from_numpy(resized), strict=True):
-        if pixels.shape != sample["image"].shape or (pixels.int() - sample["image"]).abs().max() > GREY_LEVELS:
-            return "the resized pixels"
-        sample["image"] = pixels  # On equal pixels, the detections can be held to a tight tolerance.
+    resize = open_session(resize_graph(predictor.mapper).SerializeToString())
+    outputs_by_key = {"image": "resized"} | {key: f"{key}/resized" for key in predictor.mapper.other_sizes}
+    for key, resized in zip(outputs_by_key, resize.run(list(outputs_by_key.values()), {"images": images}), strict=True):
+        for sample, pixels in zip(samples, torch.from_numpy(resized), strict=True):
+            if pixels.shape != sample[key].shape or (pixels.int() - sample[key]).abs().max() > GREY_LEVELS:
+                return "the resized pixels"
+            sample[key] = pixels  # On equal pixels, the detections can be held to a tight tolerance.
     with _reporting_failure():
         outputs = session.run(None, {"images": images})
     if any(len(output) != len(images) for output in outputs):

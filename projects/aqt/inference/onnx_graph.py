@@ -20,10 +20,11 @@ from aqt.data.images.bit_depth import PIXEL_RULE
 from aqt.inference.onnx_resize import OPSET, resize_graph
 from aqt.inference.predictor import Predictor
 from aqt.meta_arch import AdaptiveDetector
+from aqt.meta_arch.partner import PARTNER_IMAGE
 
 OUTPUTS = ["boxes", "scores", "classes"]
 # Tracing takes a size of 1 for a constant, so no level may be that small. No stride divides these sides.
-TRACED_SHAPE = (2, 3, 611, 853)
+TRACED_SHAPE, PARTNER_SHAPE = (2, 3, 611, 853), (2, 3, 647, 907)
 
 
 class _AfterResize(nn.Module):
@@ -31,23 +32,31 @@ class _AfterResize(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, resized: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, resized: Tensor, size: Tensor, for_partner: Tensor | None = None) -> tuple[Tensor, ...]:
         """uint8 [B, 3, h, w] and (H, W), to boxes [B, N, 4] in the frame of (H, W), scores and classes [B, N]."""
-        corners, scores, classes = self.model.detector.detect(resized, self.model.settings.detections_per_image)
+        corners, scores, classes = self.model.detect(resized, [] if for_partner is None else for_partner)
         return corners * size.flip(0).repeat(2).float(), scores, classes
 
 
 def detector_graph(predictor: Predictor) -> onnx.ModelProto:
     """Build the predictor's graph, from `images` uint8 [B, H, W, 3] to `OUTPUTS`.
 
-    Its metadata holds `class_names`, as JSON, and `pixel_rule`, which says how to scale images of more than 8 bits.
+    Its metadata holds `class_names` and their `thresholds`, as JSON lists, and `pixel_rule`, which says how to scale
+    images of more than 8 bits.
     """
     resize = resize_graph(predictor.mapper)
+    inputs = [torch.zeros(TRACED_SHAPE, dtype=torch.uint8), torch.tensor(TRACED_SHAPE[2:])]
+    shapes = [{0: "batch", 2: "rows", 3: "columns"}, None]
+    links = [("resize/resized", "resized"), ("resize/size", "size")]
+    if predictor.model.partner:
+        inputs.append(torch.zeros(PARTNER_SHAPE, dtype=torch.uint8))
+        shapes.append({0: "batch", 2: "partner_rows", 3: "partner_columns"})
+        links.append((f"resize/{PARTNER_IMAGE}/resized", "for_partner"))
     with torch.no_grad(), _quietly():
         program = torch.onnx.export(
             _AfterResize(predictor.model).eval(),
-            (torch.zeros(TRACED_SHAPE, dtype=torch.uint8), torch.tensor(TRACED_SHAPE[2:])),
-            dynamic_shapes=({0: "batch", 2: "rows", 3: "columns"}, None),
+            tuple(inputs),
+            dynamic_shapes=tuple(shapes),
             output_names=OUTPUTS,
             opset_version=OPSET,
             custom_translation_table={torch.ops.aten.unbind.int: _unbind},
@@ -63,12 +72,14 @@ def detector_graph(predictor: Predictor) -> onnx.ModelProto:
     graph = onnx.compose.merge_models(
         onnx.compose.add_prefix(resize, "resize/", rename_inputs=False),
         program.model_proto,
-        io_map=[("resize/resized", "resized"), ("resize/size", "size")],
+        io_map=links,
         name="aqt",
         doc_string="RGB images to boxes (x0, y0, x1, y1) in their pixels, scores and classes, best first.",
         producer_name="aqt",
     )
-    onnx.helper.set_model_props(graph, {"class_names": json.dumps(predictor.class_names), "pixel_rule": PIXEL_RULE})
+    thresholds = [predictor.thresholds[name] for name in predictor.class_names]
+    lists = {"class_names": json.dumps(predictor.class_names), "thresholds": json.dumps(thresholds)}
+    onnx.helper.set_model_props(graph, lists | {"pixel_rule": PIXEL_RULE})
     return graph
 
 

@@ -6,6 +6,7 @@ In `Cast`, type 2 is uint8, 6 is int32, 7 is int64 and 11 is double.
 """
 
 import onnx
+import onnx.compose
 import onnx.inliner
 import onnx.parser
 from detectron2.data import transforms as T
@@ -169,7 +170,21 @@ resize (uint8[batch, height, width, 3] images) => (uint8[batch, 3, rows, columns
 
 
 def resize_graph(mapper: Mapper) -> onnx.ModelProto:
-    """Build the mapper's resize, from `images` uint8 [B, H, W, 3] to `resized` [B, 3, h, w] and `size`, (H, W)."""
+    """Build the mapper's resize, from `images` uint8 [B, H, W, 3] to `resized` [B, 3, h, w] and `size`, (H, W).
+
+    Each of the mapper's other sizes is one more output, `<its key>/resized`.
+    """
+    model = _one_resize(mapper)
+    for key, other in mapper.other_sizes.items():
+        graph = onnx.compose.add_prefix(_one_resize(other), f"{key}/", rename_inputs=False).graph
+        model.graph.node.extend(graph.node)
+        model.graph.output.append(graph.output[0])
+        for side in model.graph.output[-1].type.tensor_type.shape.dim[2:]:
+            side.dim_param = f"{key}_{side.dim_param}"
+    return model
+
+
+def _one_resize(mapper: Mapper) -> onnx.ModelProto:
     resize = _resize_nodes(mapper.augmentations.augs)
     imports = f'opset_import: ["": {OPSET}, "aqt": 1]'
     header = f'\n<domain: "aqt", {imports}>'

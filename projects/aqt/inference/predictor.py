@@ -14,6 +14,7 @@ from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.building import build_detector, check_finite
 from aqt.data.images.bit_depth import to_8_bits
 from aqt.data.images.reading import DECODING_ERRORS, read_image, upright_rgb
+from aqt.meta_arch.partner import PARTNER_IMAGE
 from aqt.runtime.errors import InputError
 from aqt.runtime.hardware import autocast, checked_device, choose_precision, default_device
 
@@ -28,7 +29,7 @@ class Predictor:
 
         predictor = aqt.Predictor("run/model_final.pth")
         found = predictor("street.jpg")
-        found = found[found.scores > 0.4]
+        found = predictor.confident(found)
     """
 
     def __init__(
@@ -56,6 +57,8 @@ class Predictor:
             )
         self.model, self.mapper = build_detector(checkpoint, self.origin, self.device)
         self.class_names: list[str] = self.model.class_names
+        self.thresholds: dict[str, float] = self.model.thresholds
+        self.model.detector.may_use_int8 = precision == "auto"
 
     @overload
     def __call__(self, images: Picture) -> Instances: ...
@@ -76,6 +79,10 @@ class Predictor:
             return next(self.stream([images]))
         return list(self.stream(images))
 
+    def confident(self, found: Instances) -> Instances:
+        """An image's detections that reach their class's score in `thresholds`, as `aqt predict` keeps them."""
+        return found[self.model.is_confident(found)]
+
     def stream(self, images: Iterable[Picture]) -> Iterator[Instances]:
         """Yield the detections in each of any number of images, of which one batch is in memory at a time."""
         return self.detect(map(self.prepare, images))
@@ -86,7 +93,7 @@ class Predictor:
 
     def detect(self, samples: Iterable[Sample]) -> Iterator[Instances]:
         """Run the model on samples from `prepare`, and yield each one's detections in order."""
-        for _, same_size in groupby(samples, key=lambda sample: sample["image"].shape):
+        for _, same_size in groupby(samples, key=_image_shapes):
             while batch := list(islice(same_size, self.batch_size)):
                 with torch.no_grad(), autocast(self.device, self.precision):
                     outputs = self.model(batch)
@@ -94,6 +101,10 @@ class Predictor:
                     found = output["instances"].to("cpu")
                     check_finite(found, self.origin)
                     yield found
+
+
+def _image_shapes(sample: Sample) -> list[torch.Size]:
+    return [sample[key].shape for key in ("image", PARTNER_IMAGE) if key in sample]
 
 
 def _pixels(image: Picture) -> np.ndarray:

@@ -34,5 +34,6 @@ def attention_figure(named: NamedModel, file: str, threshold: float | None = Non
                     panels.append(space_panel(plain, weights.cpu(), features.grid, layer))
             elif isinstance(adapter, InstanceAlignment) and queries is not detections:  # It needs the queries' boxes.
                 weights = adapter.attention(features)[0].mean(dim=0).cpu()
-                panels.append(instance_panel(image, queries, weights, model.class_names, model.threshold(threshold)))
+                is_object = model.is_confident(queries, threshold)
+                panels.append(instance_panel(image, queries, weights, model.class_names, is_object))
     return Figure(Path(file).name, panels, columns_for(panels))

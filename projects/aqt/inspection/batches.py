@@ -12,7 +12,7 @@ from aqt.checkpoint import read_checkpoint
 from aqt.checkpoint.structure import explain_damaged_checkpoint
 from aqt.data.streams import Sample
 from aqt.engine.assembly import build_trainer
-from aqt.engine.building import as_tree, load_into
+from aqt.engine.building import as_tree, load_into, take_settings_from
 from aqt.methods import Plus
 from aqt.visualization.batches import batch_figure
 from aqt.visualization.figure import Figure
@@ -30,6 +30,7 @@ def batch_figures(cfg: CfgNode | DictConfig, weights: str | Path, count: int) ->
         tree.train.seed = state["seed"] if state else 0
     tree.train.compile, tree.dataloader.train.workers = False, 0
     tree.dataloader.test.datasets, tree.dataloader.test.images = [], []
+    take_settings_from(checkpoint, tree)
     with torch.random.fork_rng(devices=[]):
         trainer, _ = build_trainer(tree)
     if checkpoint:

@@ -29,9 +29,8 @@ class NamedBoxes(NamedTuple):
     ignored: dict[int, str] | None = None  # by index, why evaluation ignores a label: "crowd" or "difficult"
 
     @classmethod
-    def from_instances(cls, found: Instances, class_names: Sequence[str], threshold: float) -> "NamedBoxes":
-        """The detections that score `threshold` or more."""
-        kept = found[found.scores >= threshold]
+    def from_instances(cls, kept: Instances, class_names: Sequence[str]) -> "NamedBoxes":
+        """All these detections."""
         names = [class_names[index] for index in kept.pred_classes.tolist()]
         return cls(kept.pred_boxes.tensor.numpy(), names, kept.scores.numpy())
 
@@ -97,7 +96,8 @@ class Comparison:
         found = []
         for named in self.models:
             detections, model = named.inspect(record["file_name"]).detections, named.model
-            found.append(NamedBoxes.from_instances(detections, model.class_names, model.threshold(self.threshold)))
+            kept = detections[model.is_confident(detections, self.threshold)]
+            found.append(NamedBoxes.from_instances(kept, model.class_names))
         return found
 
     def _draw(self, record: Record, found: Sequence[NamedBoxes]) -> Figure:

@@ -65,6 +65,9 @@ class NamedModel:
         with inference_context(self.model):
             outputs, features = detector(*detector.preprocess([sample["image"]]))
             detections = detector.decode(outputs, self.model.settings.detections_per_image)
+            partner = self.model.partner
+            if partner:
+                detections = partner.fuse(detections, partner.detect([partner.image_of(sample)]))
         (found,) = to_instances(detections, [sample])
         check_finite(found, self.name)
         queries = found = found.to("cpu")

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from aqt.data.streams import SOURCE, Sample
 from aqt.detectors import Detections, Detector
 from aqt.detectors.backbones.batch_norm import fold_frozen_norms
+from aqt.meta_arch.partner import Partner
 from aqt.meta_arch.supervision import PSEUDO_LABELS, StepTotals, label_kind, to_targets
 from aqt.runtime.settings import AMOUNT, COUNT, Settings, setting, with_settings
 
@@ -66,6 +67,9 @@ class AdaptiveDetector(nn.Module):
             detector.loss = loss
         self.detector: Detector = detector.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.class_names = list(class_names)
+        # A finished run of `aqt adapt` gives its checkpoint these two.
+        self.partner: Partner | None = None
+        self.chosen_thresholds: dict[str, float] = {}
         self.adapters = nn.ModuleDict()
         for name, description in adapters.items():
             adapter = instantiate(description)  # Detectron2's `instantiate` does not look inside plain mappings.
@@ -87,9 +91,18 @@ class AdaptiveDetector(nn.Module):
         """Where the weights are."""
         return self.pixel_mean.device
 
-    def threshold(self, stated: float | None = None) -> float:
-        """The lowest score worth showing, unless one is `stated`."""
-        return self.detector.default_threshold if stated is None else stated
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """For each class, the lowest score of a detection that is worth keeping."""
+        default = self.detector.default_threshold
+        return {name: self.chosen_thresholds.get(name, default) for name in self.class_names}
+
+    def is_confident(self, found: Instances, threshold: float | None = None) -> Tensor:
+        """[N]: whether each detection reaches its class's threshold or, if it is given, `threshold`."""
+        if threshold is not None:
+            return found.scores >= threshold
+        by_name = self.thresholds  # Two classes may share a name.
+        return found.scores >= found.scores.new_tensor([by_name[name] for name in self.class_names])[found.pred_classes]
 
     def forward(
         self, batch: Sequence[Sample], totals: StepTotals | None = None, adapt: bool = True
@@ -110,8 +123,16 @@ class AdaptiveDetector(nn.Module):
         """
         if self.training:
             return self._losses(batch, totals or StepTotals.from_batch(batch, self.device), adapt)
-        detections = self.detector.detect([sample["image"] for sample in batch], self.settings.detections_per_image)
+        partner_images = [self.partner.image_of(sample) for sample in batch] if self.partner else []
+        detections = self.detect([sample["image"] for sample in batch], partner_images)
         return [{"instances": instances} for instances in to_instances(detections, batch)]
+
+    def detect(self, images: Sequence[Tensor] | Tensor, partner_images: Sequence[Tensor] | Tensor) -> Detections:
+        """The detector's boxes, fused with those of any partner, which gets the same images at its own size."""
+        if self.partner and self.partner.works_alone:
+            return self.partner.detect(partner_images)
+        found = self.detector.detect(images, self.settings.detections_per_image)
+        return self.partner.fuse(found, self.partner.detect(partner_images)) if self.partner else found
 
     def _losses(self, batch: Sequence[Sample], totals: StepTotals, adapt: bool) -> dict[str, Tensor]:
         # Source images first, and those with one kind of labels side by side.
@@ -150,9 +171,9 @@ def to_instances(detections: Detections, batch: Sequence[Sample]) -> list[Instan
     """Each image's detections in pixels: of its `height` and `width` if it has them, and else of its `image`."""
     results = []
     for index, sample in enumerate(batch):
-        height = sample.get("height", sample["image"].shape[-2])
-        width = sample.get("width", sample["image"].shape[-1])
-        boxes = Boxes(detections.corners[index])
+        height = sample["height"] if "height" in sample else sample["image"].shape[-2]
+        width = sample["width"] if "width" in sample else sample["image"].shape[-1]
+        boxes = Boxes(detections.corners[index].clone())
         boxes.scale(width, height)
         scores, classes = detections.scores[index], detections.classes[index]
         results.append(Instances((height, width), pred_boxes=boxes, scores=scores, pred_classes=classes))

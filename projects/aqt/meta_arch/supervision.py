@@ -58,13 +58,14 @@ class StepTotals(NamedTuple):
 
 def to_targets(samples: Sequence[Sample], detector: Detector, totals: StepTotals) -> Targets:
     """The labels of `samples`, padded and on the detector's device."""
-    classes, boxes, doubtful = [], [], []
+    classes, boxes, doubtful, crowds = [], [], [], []
     for sample in samples:
         labels, (height, width) = labels_of(sample), sample["image"].shape[-2:]
         if labels.has("doubtful") and not detector.reads_doubtful_boxes:
             labels = labels[~labels.doubtful]
-        corners = labels.gt_boxes.tensor
-        boxes.append(to_centre_and_size(corners / corners.new_tensor([width, height, width, height])))
+        boxes.append(_relative_boxes(labels, height, width))
+        if detector.reads_crowds:
+            crowds.append(_relative_boxes(sample["crowds"], height, width) if "crowds" in sample else torch.zeros(0, 4))
         classes.append(labels.gt_classes)
         if labels.has("doubtful"):
             doubtful.append(labels.doubtful)
@@ -81,4 +82,10 @@ def to_targets(samples: Sequence[Sample], detector: Detector, totals: StepTotals
         counts=[len(image_classes) for image_classes in classes],
         doubtful=pad_sequence(doubtful, batch_first=True).to(device, non_blocking=True) if doubtful else None,
         step_images=totals.labelled_images,
+        crowds=pad_sequence(crowds, batch_first=True).to(detector.pixel_mean, non_blocking=True) if crowds else None,
     )
+
+
+def _relative_boxes(labels: Instances, height: int, width: int) -> Tensor:
+    corners = labels.gt_boxes.tensor
+    return to_centre_and_size(corners / corners.new_tensor([width, height, width, height]))

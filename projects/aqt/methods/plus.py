@@ -70,7 +70,10 @@ class Plus(AQT):
         # By an image's place in the whole batch, so that the number of processes changes nothing.
         processes = comm.get_world_size()
         places = range(comm.get_rank(), max(len(source), len(target)) * processes, processes)
-        source, target = self.views(source, target, [[seed, step, _VIEW_STREAM, place] for place in places])
+        seeds = [[seed, step, _VIEW_STREAM, place] for place in places]
+        if "view_number" in batch[0]:  # A view that is repeated must look the same each time.
+            seeds = [[_VIEW_STREAM, sample["view_number"]] for sample in max(source, target, key=len)]
+        source, target = self.views(source, target, seeds)
         return source + target
 
     def signals(self) -> dict[str, Tensor]:

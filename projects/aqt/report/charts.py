@@ -22,11 +22,15 @@ class Line(NamedTuple):
 
 def line_chart(
     title: str, lines: Sequence[Line], x: str, y: str, *, share: bool = False, level: float = 0, note: str = ""
-) -> Chart:
+) -> Chart | None:
     """Draw `lines` as an SVG chart whose axes are called `x` and `y`. Lines without points are left out.
+
+    It is None if no line has three points, since fewer show no trend.
 
     With `share`, y runs from 0 to 100%. A `level` other than 0 is drawn as a dashed line.
     """
+    if all(len(line.points) < 3 for line in lines):
+        return None
     plot = Plot(figsize=(4, 2.6))
     axes = plot.add_axes((0.17, 0.18, 0.76, 0.78), xlabel=x, ylabel=y)
     legend = {}
@@ -47,8 +51,6 @@ def line_chart(
         axes.set_xlim(0, 1)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     else:
-        if not axes.dataLim.width:  # a single step
-            axes.set_xlim(0, 1.05 * axes.dataLim.xmax + 1)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     axes.grid(color="0.9")
     axes.spines[["top", "right"]].set_visible(False)

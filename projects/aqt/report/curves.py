@@ -8,8 +8,8 @@ import numpy as np
 from aqt.meta_arch.supervision import PSEUDO_LABELS
 from aqt.report.charts import Line, line_chart
 from aqt.report.runs import Run, Series, TestSet
+from aqt.report.scores import test_sets
 from aqt.report.sections import Section
-from aqt.report.verdict import test_sets
 
 MOST_CLASSES = 12  # that get a chart of their own
 # A DETR also logs each loss for its earlier decoder layers and for its encoder's proposals.
@@ -24,20 +24,12 @@ def training_curves(runs: Sequence[Run]) -> Section:
         "Total loss, with adaptation's terms": [run.metrics.get("total_loss", {}) for run in runs],
     }
     for title, series in losses.items():
-        if any(series):
-            section.charts.append(line_chart(title, _lines(runs, series), "step", "loss"))
+        section.add_chart(line_chart(title, _lines(runs, series), "step", "loss"))
     for test_set in test_sets(runs):
         series = [run.metrics.get(run.score_keys.get(test_set, ""), {}) for run in runs]
-        if any(series):
-            note = ""
-            if max(map(len, series)) == 1:
-                note = "Scored once. Set TEST.EVAL_PERIOD to get a curve."
-            title = f"AP50 on {test_set.title}"
-            section.charts.append(line_chart(title, _lines(runs, series), "step", "AP50", note=note))
+        section.add_chart(line_chart(f"AP50 on {test_set.title}", _lines(runs, series), "step", "AP50"))
     if section.charts:
         section.paragraphs.append("A falling loss does not show that the model got better on the target.")
-    else:
-        section.paragraphs.append("These runs logged no loss.")
     return section
 
 
@@ -66,7 +58,6 @@ def precision_recall(runs: Sequence[Run]) -> Section:
         for test_set, scores in run.scores.items():
             if not scores.precision:
                 section.paragraphs.append(f"The run “{run.name}” saved no curves for {test_set.title}.")
-    section.paragraphs = section.paragraphs or ["These curves need a score on a labelled test set."]
     return section
 
 
@@ -85,7 +76,7 @@ def _add_class_charts(section: Section, test_set: TestSet, runs: Sequence[Run]) 
         section.paragraphs.append(f"For {test_set.title}, these are the {MOST_CLASSES} classes with most boxes.")
     for name in sorted(box_counts, key=lambda name: -box_counts[name])[:MOST_CLASSES]:
         title = f"{name}, on {test_set.title}"
-        section.charts.append(line_chart(title, lines[name], "recall", "precision", share=True))
+        section.add_chart(line_chart(title, lines[name], "recall", "precision", share=True))
 
 
 def _lines(runs: Sequence[Run], series: Sequence[Series]) -> list[Line]:

@@ -12,9 +12,10 @@ from PIL import Image
 from aqt.report.curves import precision_recall, training_curves
 from aqt.report.pictures import Pictures
 from aqt.report.runs import Run, read_runs
+from aqt.report.scores import scores
 from aqt.report.sections import Section
 from aqt.report.signals import discriminators, label_free_signals
-from aqt.report.verdict import verdict
+from aqt.report.summary import summary
 from aqt.runtime.atomic import open_atomically
 from aqt.runtime.destinations import check_absent, unused_path
 from aqt.runtime.text_files import reading
@@ -43,21 +44,26 @@ def render(sections: Sequence[Section]) -> str:
 
 
 def _sections(runs: Sequence[Run], device: str) -> list[Section]:
-    pictures = Pictures(runs, device)
-    features, samples = pictures.features()
-    return [
-        verdict(runs),
+    pictures, adapted = Pictures(runs, device), runs[-1]
+    # A run that aqt adapt has checked brings its own pictures. Its models run again only to show their alignments.
+    is_checked = adapted.verdict is not None and len(runs) <= 2
+    runs_models = not is_checked or bool(adapted.checkpoint["architecture"]["adapters"])
+    features, samples = pictures.features() if runs_models else (Section(""), [])
+    sections = [
+        summary(adapted, pictures.data) if adapted.verdict else Section(""),
+        scores(runs),
         pictures.data.section(),
         label_free_signals(runs, samples),
-        pictures.detections(),
+        Section("") if is_checked else pictures.detections(),
         training_curves(runs),
         discriminators(runs),
         precision_recall(runs),
-        pictures.attention(),
+        pictures.attention() if runs_models else Section(""),
         features,
         pictures.batches(),
         _configs(runs),
     ]
+    return [section for section in sections if not section.is_empty]
 
 
 def _configs(runs: Sequence[Run]) -> Section:
@@ -65,8 +71,6 @@ def _configs(runs: Sequence[Run]) -> Section:
     for run in runs:
         if run.config_text:
             section.listings[f"{run.name}: {run.config_file}"] = run.config_text
-    if not section.listings:
-        section.paragraphs.append("No run here has its config.")
     return section
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from matplotlib.colors import to_hex
 
@@ -36,18 +37,25 @@ class Pictures:
     def __init__(self, runs: Sequence[Run], device: str = "") -> None:
         self.run, self.device = runs[-1], checked_device(device or default_device())
         self.data = RunData(self.run)
-        self.models: list[NamedModel] = []
-        self._notes = Section("")
-        for run in runs:
+        self._runs, self._notes = runs, Section("")
+
+    @cached_property
+    def models(self) -> list[NamedModel]:
+        """Each run's model and, if none is source-only, the initial one. They are built when a section needs them."""
+        models = []
+        for run in self._runs:
             origin = str(run.checkpoint_file)
             with noting_failure(self._notes, f"“{run.name}” is not drawn"):
-                self.models.append(NamedModel.from_checkpoint(run.name, run.checkpoint, origin, self.device))
-        if all(run.adapts for run in runs):
+                models.append(NamedModel.from_checkpoint(run.name, run.checkpoint, origin, self.device))
+        if all(run.adapts for run in self._runs):
             with noting_failure(self._notes, "There is no picture from before adaptation"):
-                self.models.insert(0, self._initial_model())
-        self.count = IMAGES
-        if self.device.type == "cpu" and any(map(_is_large, self.models)):
-            self.count //= 2
+                models.insert(0, self._initial_model())
+        return models
+
+    @property
+    def count(self) -> int:
+        """How many images of each domain the models look at."""
+        return IMAGES // 2 if self.device.type == "cpu" and any(map(_is_large, self.models)) else IMAGES
 
     def detections(self) -> Section:
         """The section with the models' detections side by side, in the images where they differ most."""
@@ -67,8 +75,7 @@ class Pictures:
                 records, caption = random_subset(records, COMPARED), f"Images drawn at random from {title}."
             section.figures = comparison.most_different(records, COMPARED)
             section.paragraphs.append(caption)
-            least = " or ".join(sorted({str(named.model.threshold()) for named in self.models}))
-            section.paragraphs.append(f"Boxes score {least} or more. A label with no room is left out.")
+            section.paragraphs.append("Each model has its own thresholds. A label with no room is left out.")
             for name, colour in list(comparison.colours.items())[:LEGEND_CLASSES]:
                 section.legend[name] = to_hex(colour)
         return section
@@ -79,7 +86,7 @@ class Pictures:
         with noting_failure(section, "No attention is drawn"):
             models = [named for named in self._loaded_models() if has_attention(named.model)]
             if not models:
-                raise InputError("no model here has a space or instance query")
+                return section
             for file in random_subset(self.data.target_files(), ATTENDED):
                 for named in models:
                     figure = attention_figure(named, file)

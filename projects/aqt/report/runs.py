@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from aqt.config.method_parts import MethodParts
+from aqt.crosscheck.verdict import VERDICT_FILE, Verdict
 from aqt.engine.saved_config import LAZY_CONFIG, YAML_CONFIG, read_saved_config
 from aqt.engine.saving import holds_checkpoints, newest_checkpoint
 from aqt.evaluation.report import CURVES_FILE
@@ -85,6 +86,7 @@ class Run:
     scores: dict[TestSet, Scores]
     score_keys: dict[TestSet, str]  # of the mean AP50 in `metrics`
     problems: list[str]  # what could not be read
+    verdict: Verdict | None = None  # of aqt adapt
 
     @property
     def adapts(self) -> bool:
@@ -130,7 +132,7 @@ def _read_run(folder: Path) -> Run:
         raise InputError(f"{file} was not saved by aqt.")
     checkpoint.pop("trainer", None)  # The optimizer's state is most of the memory.
     run = Run(folder, "", None, "", {}, file, checkpoint, {}, {}, {}, [])
-    for read in (_read_config, _read_metrics, _read_scores):
+    for read in (_read_config, _read_metrics, _read_scores, _read_verdict):
         try:
             read(run)
         except InputError as error:
@@ -150,6 +152,12 @@ def _read_config(run: Run) -> None:
     for name, keys in _SETTINGS.items():
         for key in values.keys() & keys:
             run.settings[name] = values[key]
+
+
+def _read_verdict(run: Run) -> None:
+    # A run that was trained on has lost its thresholds, and the verdict is of its earlier model.
+    if "thresholds" in run.checkpoint and (run.folder / VERDICT_FILE).is_file():
+        run.verdict = Verdict.load(run.folder)
 
 
 def _read_metrics(run: Run) -> None:

@@ -42,6 +42,17 @@ class Section:
     charts: list[Chart] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
     listings: dict[str, str] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)  # With these, it is laid out as the page's summary.
+
+    def add_chart(self, chart: Chart | None) -> None:
+        """Add the chart, if there is one."""
+        if chart:
+            self.charts.append(chart)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has only its title."""
+        return self == Section(self.title)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from aqt.inspection.features import DomainSample, ModelSamples
+from aqt.meta_arch import AdaptiveDetector
 from aqt.report.charts import Line, line_chart
 from aqt.report.runs import Run, Series
 from aqt.report.sections import Section, Table
@@ -29,7 +30,6 @@ _BY_CLASS = {
 def label_free_signals(runs: Sequence[Run], samples: Sequence[ModelSamples]) -> Section:
     """The section with detection counts by domain, the teacher's pseudo-labels and the discriminators' accuracy."""
     section = Section("Label-free signals")
-    section.paragraphs.append("These use no target labels. They can show that a run went wrong, but they are no score.")
     if samples:
         section.paragraphs.append(
             "A model that finds far less in the target than in the source may be missing objects, or the target may "
@@ -42,8 +42,9 @@ def label_free_signals(runs: Sequence[Run], samples: Sequence[ModelSamples]) -> 
         rows = [[name, f"{final_mean(series):.0%}"] for name, series in _accuracies(run).items()]
         if rows:
             section.tables.append(Table(f"Discriminators of “{run.name}” (chance is 50%)", ["", "accuracy"], rows))
-    if not section.tables:
-        section.paragraphs.append("These runs logged none, and their images are not at hand.")
+    if section.tables:
+        caution = "These use no target labels. They can show that a run went wrong, but they are no score."
+        section.paragraphs.insert(0, caution)
     return section
 
 
@@ -53,14 +54,12 @@ def discriminators(runs: Sequence[Run]) -> Section:
     for index, run in enumerate(runs):
         for name, series in _accuracies(run).items():
             lines, note = [Line(index, run.name, series)], explain_accuracy(name, series)
-            section.charts.append(line_chart(name, lines, "step", "accuracy", share=True, level=0.5, note=note))
+            section.add_chart(line_chart(name, lines, "step", "accuracy", share=True, level=0.5, note=note))
     if section.charts:
         section.paragraphs.append(
             "Each discriminator guesses whether an image is from the source or the target, while the detector learns "
             "to hide that. The dashed line is chance. Domains that look alike to it need not mean better boxes."
         )
-    else:
-        section.paragraphs.append("No run here logged a discriminator.")
     return section
 
 
@@ -117,9 +116,8 @@ def _detection_rates(samples: Sequence[ModelSamples]) -> Table:
     rows: dict[str, list[str]] = {}
     for column, (named, source, target) in enumerate(samples, 1):
         header.append(named.name)
-        names, threshold = named.model.class_names, named.model.threshold()
-        in_source, in_target = _rates(source, len(names), threshold), _rates(target, len(names), threshold)
-        for index, name in enumerate(names):
+        in_source, in_target = _rates(source, named.model), _rates(target, named.model)
+        for index, name in enumerate(named.model.class_names):
             row = rows.setdefault(name, [name] + [""] * len(samples))
             row[column] = f"{in_target[index]:.1f} ({in_source[index]:.1f})"
     title = (
@@ -129,9 +127,9 @@ def _detection_rates(samples: Sequence[ModelSamples]) -> Table:
     return Table(title, header, list(rows.values()))
 
 
-def _rates(sample: DomainSample, classes: int, threshold: float) -> list[float]:
-    found = torch.cat([each.pred_classes[each.scores >= threshold] for each in sample.detections])
-    return (found.bincount(minlength=classes) / len(sample.detections)).tolist()
+def _rates(sample: DomainSample, model: AdaptiveDetector) -> list[float]:
+    found = torch.cat([each.pred_classes[model.is_confident(each)] for each in sample.detections])
+    return (found.bincount(minlength=len(model.class_names)) / len(sample.detections)).tolist()
 
 
 def _add_teacher(section: Section, run: Run) -> None:
@@ -148,9 +146,9 @@ def _add_teacher(section: Section, run: Run) -> None:
     section.tables.append(Table(title, ["class", *columns.values()], rows))
     counts = [Line(index, label, run.metrics.get(key, {})) for index, (key, label) in enumerate(_BY_CLASS.items(), 2)]
     note = "Confident detections are the teacher's that score 0.5 or more. A steep climb suggests false ones."
-    section.charts.append(line_chart(f"Pseudo-labels, {run.name}", counts, "step", "boxes an image", note=note))
+    section.add_chart(line_chart(f"Pseudo-labels, {run.name}", counts, "step", "boxes an image", note=note))
     agreement = run.metrics.get("agreement")
     if agreement:
         note = f"At the end, {final_mean(agreement):.0%} of the confident detections recur in the mirrored image."
         lines = [Line(4, "agreement", agreement)]
-        section.charts.append(line_chart(f"Agreement, {run.name}", lines, "step", "share", share=True, note=note))
+        section.add_chart(line_chart(f"Agreement, {run.name}", lines, "step", "share", share=True, note=note))

@@ -6,15 +6,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from detectron2.utils import comm
 
 from aqt.runtime.atomic import open_atomically
 from aqt.runtime.destinations import writing_into
 
+# Whether to print the log. "warnings" prints only those, less the notes on the data, which a plan has shown.
+type Console = bool | Literal["warnings"]
+
 
 @contextmanager
-def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
+def logging_to(folder: Path | None, console: Console = True) -> Iterator[None]:
     """Send the first process's log to any `folder`/log.txt and to standard output, for as long as this lasts.
 
     Detectron2's `setup_logger` cannot be undone, so a second run in a process would write to both logs.
@@ -22,6 +26,8 @@ def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
     handlers: list[logging.Handler] = [logging.NullHandler()]
     if comm.is_main_process() and console:
         handlers.append(logging.StreamHandler(sys.stdout))
+        if console == "warnings":
+            handlers[-1].addFilter(_is_new_warning)
     if not comm.is_main_process():  # Only this process knows of the images that it skips.
         handlers.append(logging.StreamHandler(sys.stderr))
         handlers[-1].addFilter(logging.Filter("aqt.data.loaders"))
@@ -45,6 +51,11 @@ def logging_to(folder: Path | None, console: bool = True) -> Iterator[None]:
                 logger.removeHandler(handler)
         for handler in handlers:
             handler.close()
+
+
+def _is_new_warning(record: logging.LogRecord) -> bool:
+    is_note_on_data = record.name.startswith("aqt.data.") and record.name != "aqt.data.loaders"
+    return record.levelno >= logging.WARNING and not is_note_on_data
 
 
 def _open_log(path: Path) -> logging.Handler:

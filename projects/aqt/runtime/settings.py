@@ -52,6 +52,7 @@ class Setting:
     length: int
     affects_training: bool
     must_match_weights: bool
+    from_weights: bool
     name: str = ""  # of the dataclass's field
 
 
@@ -65,6 +66,7 @@ def setting(
     length: int = 0,
     affects_training: bool = True,
     must_match_weights: bool = False,
+    from_weights: bool = False,
 ) -> Any:
     """Declare a field of a `Settings` class.
 
@@ -77,8 +79,11 @@ def setting(
         length: how many numbers a list must hold.
         affects_training: if not, it may change when a finished run is resumed.
         must_match_weights: with another value, weights of the same shapes would compute something else.
+        from_weights: weights that state a value replace the recipe's.
     """
-    declared = Setting(default, meaning, allowed, key, lazy_key, length, affects_training, must_match_weights)
+    declared = Setting(
+        default, meaning, allowed, key, lazy_key, length, affects_training, must_match_weights, from_weights
+    )
     return dataclasses.field(default_factory=lambda: copy(default), metadata={"setting": declared})
 
 

@@ -48,17 +48,17 @@ def _overlay(image: Image.Image, density: np.ndarray) -> Image.Image:
 
 
 def instance_panel(
-    image: np.ndarray, queries: Instances, weights: Tensor, class_names: Sequence[str], threshold: float
+    image: np.ndarray, queries: Instances, weights: Tensor, class_names: Sequence[str], is_object: Tensor
 ) -> Panel:
     """Draw the object queries that have most of the instance query's attention `weights` [Q].
 
-    A label's percentage is the share of the attention. A query that scores under `threshold` is "no object".
+    A label's percentage is the share of the attention. `is_object` [Q] says which queries get a class.
     """
     shares, best = weights.topk(min(ATTENDED_BOXES, len(weights)))
     labels, colours = [], []
     for share, query in zip(shares.tolist(), best.tolist(), strict=True):
         name, colour = "no object", WHITE
-        if queries.scores[query] >= threshold:
+        if is_object[query]:
             index = int(queries.pred_classes[query])
             name, colour = class_names[index], nth_colour(index)
         labels.append(f"{name} {share:.1%}")

@@ -13,6 +13,7 @@ from aqt.workflow.arguments import (
     as_list,
     checked_path,
     choice,
+    duration,
     optional_path_text,
     optional_text,
     path_texts,
@@ -36,10 +37,13 @@ def adapt(
     source_images: AnyPath | Sequence[AnyPath | None] | None = None,
     val: AnyPath | None = None,
     val_images: AnyPath | None = None,
-    baseline: bool = False,
+    time: str | float | None = None,
+    baseline: bool | None = None,
     model: str | None = None,
     method: str | None = None,
     weights: AnyPath | None = None,
+    backbone: AnyPath | None = None,
+    fuse_with: AnyPath | None = None,
     steps: int | None = None,
     device: str | None = None,
     num_gpus: int = 1,
@@ -61,10 +65,14 @@ def adapt(
         source_images: the folder of each source's images, or None where the layout shows it.
         val: labels of target images. They are scored, and choose nothing.
         val_images: the folder of those images.
-        baseline: also train on the source alone, to measure what adaptation gained.
-        model: "detr", "small" or "full". By default it follows the data and any `weights`.
+        time: a budget to fit the plan to, in seconds or as "90s", "5m" or "2h". Scoring `val` takes more.
+        baseline: also train on the source alone, to compare with. By default for the model "dino", without `time`.
+        model: "dino", "detr", "small" or "full". By default "dino", or the one that `weights` hold.
         method: "plus", the default, or "aqt", the paper's.
         weights: a detector or a ResNet to start from, as a file or a hub model.
+        backbone: a DINOv2 or DINOv3 for the model "dino", which it implies, as a hub name or a folder.
+        fuse_with: a detector whose boxes may be fused with the trained one's, or "none". By default the COCO DETR for
+            the model "dino", and none for the others.
         steps: the length of training. By default it follows the number of images.
         device: "cpu" or "cuda". By default a GPU if there is one.
         num_gpus: the number of processes: one for each GPU, or CPU processes.
@@ -75,14 +83,20 @@ def adapt(
     data = Data(_sources(source, source_images), path_texts(target, "--target"), _validation_set(val, val_images))
     if steps is not None:
         steps = whole_number(steps, "--steps")
-    with logging_to(None):
+    if backbone is not None:
+        if weights is not None or model not in (None, "dino"):
+            raise InputError("--backbone starts a new --model dino, so give neither --weights nor another --model.")
+        model, weights = "dino", optional_path_text(backbone, "--backbone")
+    with logging_to(None, "warnings"):
         plan = make_plan(
             data,
             checked_path(output, "--output"),
             model=choice(model, "--model", MODELS),
             method=choice(method, "--method", METHODS),
             weights=optional_path_text(weights, "--weights"),
+            fuse_with=optional_path_text(fuse_with, "--fuse-with"),
             steps=steps,
+            seconds=duration(time, "--time"),
             device=optional_text(device),
             processes=whole_number(num_gpus, "--num-gpus"),
             baseline=baseline,

@@ -3,7 +3,9 @@
 The command line's help imports this module, so it must not import PyTorch.
 """
 
+import math
 import os
+import re
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 from pathlib import Path
@@ -13,9 +15,10 @@ from aqt.runtime.errors import InputError
 AnyPath = str | os.PathLike[str]
 OneOrMorePaths = AnyPath | Sequence[AnyPath]
 
-MODELS = ("detr", "small", "full")
+MODELS = ("dino", "detr", "small", "full")
 METHODS = ("plus", "aqt")
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 
 def path_text(value: object, flag: str) -> str:
@@ -63,6 +66,21 @@ def whole_number(value: object, flag: str, minimum: int = 1) -> int:
     if int(value) < minimum:
         raise InputError(f"{flag} must be {minimum} or more, not {value}.")
     return int(value)
+
+
+def duration(value: object, flag: str) -> float | None:
+    """The seconds in a number, or in a text such as "90s", "5m" or "1.5h". None stays None."""
+    if value is None:
+        return None
+    seconds = 0.0
+    if isinstance(value, Real) and not isinstance(value, bool):
+        seconds = float(value)
+    elif isinstance(value, str):
+        parts = re.fullmatch(r"(\d+\.?\d*) ?(s|m|min|h)", value.strip().lower())
+        seconds = float(parts[1]) * _SECONDS[parts[2][0]] if parts else 0
+    if not 0 < seconds < math.inf:
+        raise InputError(f"{flag} takes a time with its unit, such as 90s, 5m or 2h, not {value!r:.80}.")
+    return seconds
 
 
 def score_threshold(value: object) -> float | None:

@@ -16,10 +16,10 @@ from aqt.runtime.text_files import read_json, reading
 from aqt.workflow.survey import Survey
 
 PLAN_FILE = "plan.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 has no check stage, and is read as it is.
 
 # The names of the stages, in the order in which they run.
-TRAIN, BASELINE, REPORT = "train", "baseline", "report"
+TRAIN, BASELINE, CHECK, REPORT = "train", "baseline", "check", "report"
 
 
 @dataclass
@@ -48,6 +48,11 @@ class Plan:
     def training_stages(self) -> list[Stage]:
         """The stage that adapts, and then any baseline."""
         return [stage for stage in self.stages if stage.name in (TRAIN, BASELINE)]
+
+    @property
+    def fuse_with(self) -> str:
+        """The weights of the detector that the check stage may fuse with the trained one, or ""."""
+        return next((stage.settings["fuse_with"] for stage in self.stages if stage.name == CHECK), "")
 
     def config(self, stage: Stage) -> CfgNode:
         """The config that a training stage runs."""

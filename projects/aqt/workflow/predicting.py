@@ -45,7 +45,7 @@ def predict(
         weights: a checkpoint that aqt saved, or transformers' DETR or Deformable DETR.
         images: a folder, one image or a video.
         output: a new or empty folder.
-        threshold: the lowest score that is kept. By default 0.4, or 0.8 for DETR.
+        threshold: the lowest score that is kept. By default the checkpoint's own for each class.
         no_draw: write predictions.json alone.
         device: "cpu" or "cuda". By default a GPU if there is one.
         precision: "auto", "float32", "bfloat16" or "float16".
@@ -58,7 +58,6 @@ def predict(
         print(note)
     with noting_stop_signals() as signals, closing(open_source(path)) as source:
         predictor = Predictor(weights, device=optional_text(device), precision=str(precision))
-        threshold = predictor.model.threshold(threshold)
         with drawing_into(folder):
             written = _write(predictor, source, folder, threshold, not no_draw, should_stop=lambda: bool(signals))
 
@@ -81,7 +80,7 @@ def _write(
     predictor: Predictor,
     source: Images | Video,
     folder: Path,
-    threshold: float,
+    threshold: float | None,
     draw: bool,
     should_stop: Callable[[], bool],
 ) -> _Written:
@@ -102,7 +101,7 @@ def _write(
         predictions = PredictionsFile(file, predictor.class_names)
 
         def record(found: Instances) -> tuple[Frame, Instances]:
-            frame, kept = waiting.popleft(), found[found.scores >= threshold]
+            frame, kept = waiting.popleft(), found[predictor.model.is_confident(found, threshold)]
             predictions.add(frame.identity, kept)
             return frame, kept
 

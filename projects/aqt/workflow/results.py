@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from aqt.crosscheck.verdict import Verdict
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -34,6 +36,7 @@ class AdaptResult:
     report: Path | None = None  # None after a dry run
     scores: Scores | None = None  # None without validation labels
     baseline_scores: Scores | None = None  # of the source-only run, if there was one
+    verdict: Verdict | None = field(default=None, repr=False)  # None after a dry run
 
 
 @dataclass(frozen=True)

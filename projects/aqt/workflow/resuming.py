@@ -8,6 +8,7 @@ from typing import Any
 from detectron2.config import CfgNode
 
 from aqt.config import get_config
+from aqt.crosscheck.verdict import VERDICT_FILE
 from aqt.engine.saved_config import YAML_CONFIG, has_moved
 from aqt.engine.saving import FINAL, holds_checkpoints
 from aqt.runtime import limits
@@ -46,6 +47,30 @@ class SavedRun:
         if self.plan:
             return any(stage.name == BASELINE for stage in self.plan.stages)
         return holds_checkpoints(self.output / BASELINE)
+
+    @property
+    def fuse_with(self) -> str:
+        """The weights of the run's partner, or ""."""
+        return self.plan.fuse_with if self.plan else ""
+
+    def baseline_settings(self) -> dict[str, Any]:
+        """The keys by which a baseline that has begun keeps its colour jitter and averaging, as up to 0.4.0."""
+        if not holds_checkpoints(self.output / BASELINE):
+            return {}
+        cfg = get_config(self.output.absolute() / BASELINE / YAML_CONFIG)
+        return {
+            "INPUT.STRONG.COLOUR": cfg.INPUT.STRONG.COLOUR,
+            "MODEL.TEACHER.AVERAGE_SPAN": cfg.MODEL.TEACHER.AVERAGE_SPAN,
+        }
+
+    def has_checked(self, stage: Stage) -> bool:
+        """Whether this check stage has run with the same settings, and no model has changed since."""
+        if not (self.plan and any(each.done and each.settings == stage.settings for each in self.plan.stages)):
+            return False
+        verdict, models = self.output / VERDICT_FILE, (self.output / FINAL, self.output / BASELINE / FINAL)
+        return verdict.is_file() and all(
+            model.stat().st_mtime <= verdict.stat().st_mtime for model in models if model.is_file()
+        )
 
     def check_recipe(self, model: str, method: str) -> None:
         """Refuse a model or a method other than the run's. "" stands for the run's own."""

@@ -3,14 +3,18 @@
 from functools import partial
 from pathlib import Path
 
+from aqt.checkpoint.location import locate
+from aqt.crosscheck.verdict import Verdict
 from aqt.engine import launch, run_training
 from aqt.engine.saving import FINAL
 from aqt.report import write_report
 from aqt.runtime import limits
 from aqt.runtime.atomic import write_atomically
 from aqt.runtime.hardware import checked_device
+from aqt.runtime.logs import logging_to
 from aqt.runtime.text_files import read_json
-from aqt.workflow.plan import BASELINE, REPORT, TRAIN, Plan, Stage
+from aqt.workflow.checking import run_check
+from aqt.workflow.plan import BASELINE, CHECK, REPORT, TRAIN, Plan, Stage
 from aqt.workflow.results import AdaptResult, Scores
 from aqt.workflow.text import TEXT_FILE, plan_to_text
 
@@ -23,11 +27,16 @@ def run_plan(plan: Plan, *, resume: bool = False) -> AdaptResult:
         resume: let a training stage go on from the checkpoint in its folder. Otherwise one is refused.
     """
     report = None
+    if plan.fuse_with and not all(stage.done for stage in plan.stages if stage.name == CHECK):
+        locate(plan.fuse_with)  # A download that fails should do so before training.
     for stage in plan.stages:
         if stage.name == REPORT:  # It replaces no file, so it can always run again.
-            report = write_report([plan.output], plan.output, plan.device)
+            with logging_to(None, "warnings"):
+                report = write_report([plan.output], plan.output, plan.device)
         elif stage.done:
             continue
+        elif stage.name == CHECK:
+            run_check(plan)
         else:
             # The plan is saved only once the trainer has accepted it, so a refusal leaves the old one.
             training = partial(_train, plan, stage, resume)
@@ -35,12 +44,15 @@ def run_plan(plan: Plan, *, resume: bool = False) -> AdaptResult:
         stage.done = True
         plan.save()
     scores = _scores_by_stage(plan)
-    return AdaptResult(plan.output / FINAL, plan_to_text(plan), report, scores.get(TRAIN), scores.get(BASELINE))
+    verdict = Verdict.load(plan.output) if any(stage.name == CHECK for stage in plan.stages) else None
+    text = plan_to_text(plan)
+    return AdaptResult(plan.output / FINAL, text, report, scores.get(TRAIN), scores.get(BASELINE), verdict)
 
 
 def _train(plan: Plan, stage: Stage, resume: bool) -> None:
     """Each process builds the config itself, since its keys depend on the detectors that the process has imported."""
-    run_training(plan.config(stage), resume=resume, on_start=partial(_save, plan))
+    title = "Adapting" if stage.name == TRAIN else "Training on the source alone"
+    run_training(plan.config(stage), resume=resume, progress=title, on_start=partial(_save, plan))
 
 
 def _save(plan: Plan) -> None:

@@ -4,6 +4,7 @@ from tabulate import tabulate
 
 from aqt.engine.building import as_tree
 from aqt.runtime.hardware import checked_device, choose_precision
+from aqt.workflow.estimate import held_out_images
 from aqt.workflow.plan import Plan
 
 TEXT_FILE = "plan.txt"
@@ -14,16 +15,22 @@ def plan_to_text(plan: Plan) -> str:
     cfg, survey = plan.config(plan.training_stages[0]), plan.survey
     precision = choose_precision(as_tree(cfg).train.precision, checked_device(plan.device))
     short_sides = ", ".join(map(str, cfg.INPUT.MIN_SIZE_TRAIN))
-    times = [_duration(stage.seconds) for stage in plan.training_stages]
+    views = f", over {cfg.DATALOADER.DISTINCT_VIEWS} views" if cfg.DATALOADER.DISTINCT_VIEWS else ""
+    checks = [f"{held_out_images(cfg, survey)} held-out images choose the thresholds and give a verdict"]
+    if plan.fuse_with:
+        checks.append(f"each class is fused with {plan.fuse_with} as far as that helps")
+    if len(plan.training_stages) > 1:
+        checks.append("a second run trains on the source alone, to compare with")
     rows = {
         "source": f"{survey.source_images} images, {survey.boxes} boxes of {', '.join(survey.class_names)}",
         "target": f"{survey.target_images} images",
-        "validation": f"{survey.val_images} images" if survey.val_images else "none, so there will be no score",
+        "validation": f"{survey.val_images} images" if survey.val_images else "none, so the verdict is an estimate",
         "recipe": f"{plan.recipe}, from {cfg.MODEL.WEIGHTS or 'random weights'}",
         "image size": f"short side {short_sides}, long side at most {cfg.INPUT.MAX_SIZE_TRAIN}",
-        "schedule": f"{cfg.SOLVER.MAX_ITER} steps of {cfg.SOLVER.IMS_PER_BATCH} image(s) from each domain",
+        "schedule": f"{cfg.SOLVER.MAX_ITER} steps of {cfg.SOLVER.IMS_PER_BATCH} image(s) from each domain{views}",
+        "then": "\n".join(checks),
         "device": f"{plan.device}, {str(precision).removeprefix('torch.')}, {plan.processes} process(es)",
-        "time": " and then, for the baseline, ".join(times),
+        "time": _duration(sum(stage.seconds for stage in plan.stages if not stage.done)),
     }
     paragraphs = [tabulate(rows.items(), tablefmt="plain", disable_numparse=True)]
     if survey.notes:

@@ -115,11 +115,12 @@ class Mapper:
     """Reads and augments the image of a record, which is one of Detectron2's standard dicts.
 
     The result has the record's keys, `image` (RGB uint8 [3, H, W]), and the original `height` and `width`. If the
-    record has `annotations`, they become `instances`, without crowd regions and empty boxes.
+    record has `annotations`, they become `instances` and, for its crowd regions, `crowds`. Empty boxes are dropped.
     """
 
     def __init__(self, *, augmentations: Sequence[T.Augmentation]) -> None:
         self.augmentations = T.AugmentationList(list(augmentations))
+        self.other_sizes: dict[str, Mapper] = {}  # The result also has each one's image, under its key.
 
     def __call__(self, record: dict[str, Any]) -> dict[str, Any]:
         sample = dict(record)
@@ -132,17 +133,21 @@ class Mapper:
         transform = self.augmentations(view)
         sample: dict[str, Any] = {"height": pixels.shape[0], "width": pixels.shape[1]}
         sample["image"] = torch.from_numpy(view.image.transpose(2, 0, 1).copy())
+        for key, mapper in self.other_sizes.items():
+            sample[key] = mapper.from_pixels(pixels)["image"]
         if annotations is not None:
-            sample["instances"] = _instances(annotations, transform, view.image.shape[:2])
+            objects = [annotation for annotation in annotations if not annotation.get("iscrowd")]
+            crowds = [annotation for annotation in annotations if annotation.get("iscrowd")]
+            sample["instances"] = _instances(objects, transform, view.image.shape[:2])
+            sample["crowds"] = _instances(crowds, transform, view.image.shape[:2])
         return sample
 
 
 def _instances(annotations: list[dict[str, Any]], transform: T.Transform, size: tuple[int, int]) -> Instances:
     corners, class_ids = [], []
     for annotation in annotations:
-        if not annotation.get("iscrowd"):
-            corners.append(BoxMode.convert(annotation["bbox"], annotation["bbox_mode"], BoxMode.XYXY_ABS))
-            class_ids.append(annotation["category_id"])
+        corners.append(BoxMode.convert(annotation["bbox"], annotation["bbox_mode"], BoxMode.XYXY_ABS))
+        class_ids.append(annotation["category_id"])
     boxes = Boxes(torch.from_numpy(transform.apply_box(np.array(corners, dtype=np.float64).reshape(-1, 4))))
     boxes.clip(size)
     classes = torch.tensor(class_ids, dtype=torch.int64)

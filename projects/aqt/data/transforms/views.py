@@ -18,12 +18,16 @@ from aqt.layers.precision import without_autocast
 from aqt.runtime.settings import CHANCE, SHARE, Settings, setting, with_settings
 
 MASK_CELLS = 18  # along the image's short side
+_MAX_NOISE = 5  # grey levels, as a standard deviation
 
 
 class ViewSettings(Settings, section="INPUT.STRONG", node="train.views"):
     """The settings of `StrongViews`."""
 
     restyle: float = setting(0.0, "the chance that a source image takes the look of a target image", CHANCE)
+    restyle_by: str = setting(
+        "lighting", "`lighting` region by region, or the `histogram` with some noise", ("lighting", "histogram")
+    )
     colour: float = setting(0.0, "the chance of colour jitter and blur, for any other image", CHANCE)
     mask: float = setting(0.0, "the share of a target image's blocks that are hidden from the student", SHARE)
 
@@ -52,7 +56,8 @@ class StrongViews:
     def _source_view(self, image: Tensor, style: Tensor | None, seed: Sequence[int]) -> Tensor:
         random, image = np.random.default_rng(seed), image.float()
         if style is not None and random.random() < self.settings.restyle:
-            image = _restyled(image, style.float(), random)
+            restyle = restyled if self.settings.restyle_by == "lighting" else _restyled_by_histogram
+            image = restyle(image, style.float(), random)
         elif random.random() < self.settings.colour:
             image = _recoloured(image, random)
         return image.round().byte()
@@ -64,11 +69,19 @@ class StrongViews:
         return _masked(image, self.settings.mask, random).round().byte()
 
 
-def _restyled(image: Tensor, style: Tensor, random: np.random.Generator) -> Tensor:
+def restyled(image: Tensor, style: Tensor, random: np.random.Generator) -> Tensor:
+    """`image` with the lighting of `style` and perhaps its histogram. Both are float [3, H, W] in 0..255."""
     image = match_lighting(_blurred(image, random), style, cells=int(random.integers(2, 7)))
     if random.random() < 0.5:
         image = match_histogram(image, style)
     return image
+
+
+def _restyled_by_histogram(image: Tensor, style: Tensor, random: np.random.Generator) -> Tensor:
+    """The noise drowns faint detail, which a foundation model would see here but a camera would not have kept."""
+    image = _blurred(match_histogram(image, style), random)
+    noise = torch.from_numpy(random.standard_normal(image.shape, dtype=np.float32)).to(image, non_blocking=True)
+    return (image + random.uniform(0, _MAX_NOISE) * noise).clamp(0, 255)
 
 
 def _recoloured(image: Tensor, random: np.random.Generator) -> Tensor:

@@ -1,4 +1,4 @@
-"""The report's first section: what adaptation gained, by the scores that the runs saved."""
+"""The report's section on what adaptation gained, by the scores that the runs saved."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -24,9 +24,9 @@ def test_sets(runs: Sequence[Run]) -> list[TestSet]:
     return list(dict.fromkeys(chain.from_iterable(run.scores for run in reversed(runs))))
 
 
-def verdict(runs: Sequence[Run]) -> Section:
+def scores(runs: Sequence[Run]) -> Section:
     """The section that compares each adapted run's AP50 with its baseline's, and warns of unfair comparisons."""
-    section = Section("Verdict")
+    section = Section("Scores")
     for run in runs:
         section.warnings += _warnings(run, runs)
     for test_set in test_sets(runs):
@@ -38,7 +38,9 @@ def verdict(runs: Sequence[Run]) -> Section:
                 pairs.append((base, run))
                 section.findings.append(_comparison(test_set, base, run, named=len(scored) > 2))
         section.tables.append(_table(test_set, scored, pairs))
-    if section.findings:
+    if runs[-1].verdict and len(runs) <= 2:  # The summary has the findings, and with their intervals.
+        section.findings.clear()
+    elif section.findings:
         section.paragraphs.append("Each score is of one run. Another seed can move it by a few points.")
     elif not any(run.adapts for run in runs):
         section.findings.append("No run here adapts to a target.")

@@ -1,0 +1,2 @@
+_BASE_: [source_only.yaml, ../base_plus_dino.yaml]
+OUTPUT_DIR: output/dino/plus

@@ -1,0 +1,3 @@
+from aqt.config import lazy_recipe
+
+model, dataloader, optimizer, lr_multiplier, train = lazy_recipe("bdd100k/plus_dino.yaml")

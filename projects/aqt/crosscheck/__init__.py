@@ -1,0 +1,1 @@
+"""What can be learned of a detector on the target without labels: whom to trust, the thresholds, and the verdict."""
