@@ -39,7 +39,7 @@ def run_part(title: str, arguments: list[str | Path], seconds: float) -> str:
 
 def adapt_arguments(data: Path, output: Path) -> list[str | Path]:
     """bdd-mini's day to night with the default detector or, from a bundle, which cannot hold that, the small one."""
-    arguments: list[str | Path] = ["-m", "aqt", "adapt", "--output", output, "--steps", "200"]
+    arguments: list[str | Path] = ["-m", "aqt", "adapt", "--output", output, "--steps", "200", "--no-baseline"]
     arguments += ["--target", data / "night_train"]
     arguments += ["--source", data / "annotations/day_train.json", "--source-images", data / "day_train"]
     arguments += ["--val", data / "annotations/night_val.json", "--val-images", data / "night_val"]

@@ -58,11 +58,14 @@ def test_a_checkpoint_holds_no_gpu_tensor(weights):
     assert locations == {"cpu"}
 
 
-def test_adapt_goes_from_files_to_a_report(scenes, weights, tmp_path, capsys):
+def test_adapt_goes_from_files_to_a_report(scenes, weights, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("aqt.workflow.checking.choose_shares", lambda *_: ([0.5, 0.5], [0.5, 0.5]))
     data = ["--source", scenes / "clear.json", "--source-images", scenes / "clear", "--target", scenes / "fog"]
     data += ["--val", scenes / "fog.json", "--val-images", scenes / "fog"]
     quick = ["--steps", STEPS, "SOLVER.IMS_PER_BATCH", 1, "INPUT.MIN_SIZE_TRAIN", 48, "SOLVER.BURN_IN", 0]
-    run("adapt", *data, "--weights", weights, "--output", tmp_path, *quick)
+    run("adapt", *data, "--weights", weights, "--fuse-with", weights, "--output", tmp_path, *quick)
+    fused = aqt.Predictor(tmp_path / "model_final.pth")
+    assert fused.model.partner and len(fused.confident(fused(scenes / "fog/0001.png"))) <= 20
     assert f"cuda, {'float16' if STEPS > 2 else 'bfloat16'}" in capsys.readouterr().out
     assert "data:image/" in (tmp_path / "report.html").read_text()
 

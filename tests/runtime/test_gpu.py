@@ -81,4 +81,4 @@ def test_planning_for_several_gpus_leaves_the_gpu_to_another_process(monkeypatch
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     survey = SimpleNamespace(class_names=["car"])
     with pytest.raises(InputError, match="The device is cuda"):
-        estimate.estimate_seconds([get_config("small/aqt.yaml", ["MODEL.DEVICE", "cuda"])], survey, processes=2)
+        estimate.measure_speed(get_config("small/aqt.yaml", ["MODEL.DEVICE", "cuda"]), survey, processes=2)

@@ -31,7 +31,8 @@ def expected_ap50(contender: Contender, source: ImageSet, pretrained: Contender 
     if pretrained is None or not contender.found.target:
         return scores
     kept = _confidence_on_target(contender) / _confidence_on_target(pretrained)
-    return scores * np.where(pretrained.known_classes, kept.clip(max=1), 1)
+    # Squared, since the loss shows only in part: such a detector also stays sure of boxes that fit badly.
+    return scores * np.where(pretrained.known_classes, kept.clip(max=1) ** 2, 1)
 
 
 def _confidence_on_target(contender: Contender) -> np.ndarray:
