@@ -9,7 +9,8 @@ from tests.conftest import REPOSITORY
 
 # A package may import those after it.
 ORDER = [
-    *("cli", "workflow", "demo", "report", "inspection", "engine", "inference", "visualization", "checkpoint"),
+    *("cli", "workflow", "demo", "report", "inspection", "crosscheck", "engine", "inference"),
+    *("visualization", "checkpoint"),
     *("config", "evaluation", "solver", "methods", "labellers", "meta_arch", "data", "detectors", "adaptation"),
     *("layers", "ops", "runtime"),
 ]

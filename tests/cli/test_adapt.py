@@ -200,6 +200,7 @@ def test_a_refused_resume_changes_nothing(scenes, tmp_path, start):
         (["--target", other], "finished, and was trained with DATASETS.TARGET"),
         (["--target", data / "fog", "--target", other], "finished, and was trained with 6 source images"),
         (["--target", data / "fog", "SOLVER.BASE_LR", 1], "finished, and was trained with SOLVER.BASE_LR"),
+        (["--target", data / "fog", "DATASETS.HELD_OUT", 0], "finished, and was trained with DATASETS.HELD_OUT"),
         (["--target", data / "fog", "--steps", 1], "past SOLVER.MAX_ITER"),
         (["--target", data / "fog", "--steps", 4, "MODEL.WEIGHTS", ""], "cannot change on --resume"),
     ):

@@ -83,7 +83,8 @@ def check_training_unchanged(cfg: CfgNode | DictConfig, folder: Path) -> None:
             continue
         if key.endswith("_target_") or key not in given or not _is_plain(saved):
             continue
-        if given[key] != saved and not (key.startswith(_DATA_KEYS) and _same_places(saved, given[key])):
+        names_places = key.startswith(_DATA_KEYS) and isinstance(saved, list)
+        if given[key] != saved and not (names_places and _same_places(saved, given[key])):
             raise InputError(
                 f"The run in {folder} is finished, and was trained with {key} {saved}, not {given[key]}. "
                 "Set it as it was, make the run longer, or choose another output folder."

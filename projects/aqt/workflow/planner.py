@@ -155,7 +155,7 @@ def _given_settings(overrides: Sequence[Any], options: dict[str, Any]) -> dict[s
     parsed = flatten(get_config("full/source_only.yaml", overrides))
     given = {key: parsed[key] for key in overrides[::2]}
     for key in given:
-        if key.startswith("DATASETS.") or key == "OUTPUT_DIR":
+        if key.startswith(("DATASETS.TRAIN", "DATASETS.TARGET", "DATASETS.TEST")) or key == "OUTPUT_DIR":
             raise InputError(f"Give {key} with its own option, such as --source. See aqt adapt --help.")
     for key, value in options.items():
         if value and given.setdefault(key, value) != value:
