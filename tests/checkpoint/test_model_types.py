@@ -67,7 +67,7 @@ def test_a_registered_type_predicts(registered, tmp_path, monkeypatch, place):
 
 def test_an_unknown_type_is_told_the_supported_ones(registered, tmp_path):
     save(tmp_path, model_type="yolos")
-    with pytest.raises(aqt.InputError, match=r"type 'yolos'.*supported types are: deformable_detr, detr, patches\."):
+    with pytest.raises(aqt.InputError, match=r"type 'yolos'.*supported types are: deformable_detr, detr, .*patches\."):
         read_checkpoint(tmp_path)
 
 

@@ -98,7 +98,7 @@ def test_every_broken_image_is_named_before_training(scenes, tmp_path):
         (["--source-images", "."], "no --source of its own"),
         (["--val", "a.json", "--val", "b.json"], "--val is given twice, as a.json and as b.json"),
         (["--steps", "5", "SOLVER.MAX_ITER", "6"], "MAX_ITER is given twice"),
-        (["--dry-run", "--steps", "5", "SOLVER.BURN_IN", "5"], "alignment and the teacher would never start"),
+        (["--dry-run", "--model", "detr", "--steps", "5", "SOLVER.BURN_IN", "5"], "alignment and the teacher would never start"),
         (["--model", "detr", "MODEL.WEIGHTS", ""], "whole detector"),
         (["--time", "5"], "a time with its unit"),
         (["--time", "5m", "--steps", "5"], "only one of them"),

@@ -30,7 +30,7 @@ def found(recall, count, random, level):
     for _ in range(count):
         right = (random.random(10) < recall) * random.normal(level, 0.08 * level, 10)
         scores = torch.tensor([*right, *random.normal(level / 2, 0.08 * level, 10)]).float().clamp(0, 1)
-        corners = torch.cat((OBJECTS, OBJECTS + torch.tensor([0, 0.5, 0, 0.5])))
+        corners = torch.cat((OBJECTS, OBJECTS + torch.tensor([0, 0.5, 0, 0.5]))) * (scores > 0)[:, None]
         detections.append(Detections(corners[None], scores[None], (torch.arange(20) % 2)[None]))
     return detections
 
@@ -101,7 +101,7 @@ def test_a_referee_does_not_judge_its_own_family():
 def test_an_interval_holds_the_true_change_and_a_verdict_survives_its_file(tmp_path):
     measured = measure_differences(detector(0.5, 0.5), detector(0.8, 0.8, seed=1), images(), CLASSES)
     assert measured.mean.answer == "better" and 20 < measured.mean.low < 30 < measured.mean.high < 40
-    alike = measure_differences(detector(0.5, 0.5), detector(0.5, 0.5, seed=2), images(), CLASSES)
+    alike = measure_differences(detector(0.5, 0.5), detector(0.5, 0.5, level=0.6), images(), CLASSES)
     assert alike.mean.answer == "cannot tell"
     verdict = Verdict([Comparison("it", alike, measured), Comparison("it", alike, None)], {"car": 0.3})
     verdict.save(tmp_path)

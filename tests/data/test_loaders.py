@@ -15,7 +15,8 @@ def augment(record):
 
 def draw(steps=5, seed=0, first_step=0, indices=range(10), **settings):
     settings = {"total_batch_size": 4, "workers": 0, "stream": 0, "order": 0} | settings
-    loader = TrainingLoader(records=[{"index": index} for index in indices], mapper=augment, **settings)
+    records = [{"index": index, "file_name": f"{index}.png"} for index in indices]
+    loader = TrainingLoader(records=records, mapper=augment, **settings)
     samples = [sample for batch in islice(loader.batches(seed, first_step), steps) for sample in batch]
     return [sample["index"] for sample in samples], [sample["noise"] for sample in samples]
 

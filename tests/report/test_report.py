@@ -47,7 +47,8 @@ def run(scenes, tmp_path_factory):
         (data / f"{domain}.json").write_text(json.dumps(labels))
     folder = data.parent / "run"
     for recipe, output in (("plus", folder), ("source_only", folder / "baseline")):
-        run_training(aqt.get_config(f"small/{recipe}.yaml", tiny.pairs(tiny.run_settings(data, output))), console=False)
+        settings = tiny.run_settings(data, output) | {"LOG_PERIOD": 1}
+        run_training(aqt.get_config(f"small/{recipe}.yaml", tiny.pairs(settings)), console=False)
     return folder
 
 
@@ -81,7 +82,7 @@ def test_every_part_is_there(page, run):
         "Data": 0,
         "Label-free signals": 2,
         "Where the models differ most": 3,
-        "Loss and score": 3,
+        "Loss and score": 2,  # One score makes no chart.
         "Discriminators": 3,
         "Precision and recall": 2,
         "Attention": 4,
@@ -117,7 +118,7 @@ def test_a_browser_shows_it_offline_at_phone_width(page, tmp_path):
     shown = subprocess.run([*command, (tmp_path / "phone.html").as_uri()], capture_output=True, check=True, timeout=120)
     found = json.loads(html.unescape(re.search('<pre id="found">(.*?)</pre>', shown.stdout.decode(), re.S)[1]))
     assert (found["overflow"], found["requests"], found["injected"], found["title"]) == (0, 0, 0, "Adaptation report")
-    assert len(found["widths"]) == 27 and 300 < min(found["widths"]) <= max(found["widths"]) <= 360
+    assert len(found["widths"]) == 26 and 300 < min(found["widths"]) <= max(found["widths"]) <= 360
     assert set(found["links"]) == {"#", "d"}
     assert all(name in found["text"] for name in [*CLASSES, FILE_NAME, "<i>data"])
 

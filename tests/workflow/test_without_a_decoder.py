@@ -21,7 +21,7 @@ def run(scenes, tmp_path_factory):
         output=folder / "run",
         steps=4,
         device="cpu",
-        overrides={"INPUT.MIN_SIZE_TRAIN": 48, "SOLVER.BURN_IN": 0},
+        overrides={"INPUT.MIN_SIZE_TRAIN": 48, "SOLVER.BURN_IN": 0, "LOG_PERIOD": 1},
     )
 
 
@@ -33,7 +33,7 @@ def test_it_adapts_without_instance_alignment_and_has_a_whole_report(run):
         assert part in page
     assert not any(part in page for part in (": decoder", ": encoder", " drawn: "))
     (read,) = read_runs([run.weights.parent])
-    assert detection_loss(read) == {3: pytest.approx(losses["loss_class"] + losses["loss_box"])}
+    assert detection_loss(read)[3] == pytest.approx(losses["loss_class"] + losses["loss_box"])
 
 
 def test_every_figure_is_drawn(run, trained, scenes, tmp_path):

@@ -49,6 +49,7 @@ class Contest:
         """What a checkpoint finds, as `aqt predict` would run it."""
         model, mapper = build_detector(checkpoint, origin, self.device)
         mapper.other_sizes.clear()
+        model.detector.may_use_int8 = self.may_use_int8
         found = self._run(name, model.detector, mapper, model.settings.detections_per_image)
         families = frozenset({type(model.detector)})
         if model.partner:
@@ -69,7 +70,7 @@ class Contest:
         )
 
     def _run(self, name: str, detector: Detector, mapper: Mapper, count: int) -> Sets[Found]:
-        detector.may_use_int8, detector.feature_cache = self.may_use_int8, self.cache
+        detector.feature_cache = self.cache
         detect = SetDetector(name, detector, mapper, count=count, precision=self.precision, cache=self.cache)
         return Sets(*map(detect, self.images))
 

@@ -33,6 +33,7 @@ def fuse(first: Detections, second: Detections, score_shares: Tensor, corner_sha
     unpaired_scores = score_shares[second.classes] * second.scores * (1 - pairs.sum(dim=1))
     scores, best = torch.cat((scores, unpaired_scores), dim=1).topk(first.scores.shape[1], dim=1)
     corners = torch.cat((corners, second.corners), dim=1).gather(1, best[..., None].expand(-1, -1, 4))
+    corners = corners * (scores > 0)[..., None]  # What only fills the list must match no label.
     return Detections(corners, scores, torch.cat((first.classes, second.classes), dim=1).gather(1, best))
 
 

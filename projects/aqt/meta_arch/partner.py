@@ -22,11 +22,11 @@ def class_numbers(own_classes: Sequence[str], class_names: Sequence[str]) -> lis
 
 
 def renumbered(found: Detections, numbers: Tensor) -> Detections:
-    """The detections with their classes as `class_numbers` gives them. One of the class -1 scores 0, and goes last."""
+    """The detections with their classes as `class_numbers` gives them. One of the class -1 becomes empty, and last."""
     classes = numbers[found.classes]
     scores, order = (found.scores * (classes >= 0)).topk(found.scores.shape[1], dim=1)
     corners = found.corners.gather(1, order[..., None].expand(-1, -1, 4))
-    return Detections(corners, scores, classes.clamp(min=0).gather(1, order))
+    return Detections(corners * (scores > 0)[..., None], scores, classes.clamp(min=0).gather(1, order))
 
 
 class Partner(nn.Module):
