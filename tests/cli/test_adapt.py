@@ -98,8 +98,12 @@ def test_every_broken_image_is_named_before_training(scenes, tmp_path):
         (["--source-images", "."], "no --source of its own"),
         (["--val", "a.json", "--val", "b.json"], "--val is given twice, as a.json and as b.json"),
         (["--steps", "5", "SOLVER.MAX_ITER", "6"], "MAX_ITER is given twice"),
-        (["--dry-run", "--model", "detr", "--steps", "5", "SOLVER.BURN_IN", "5"], "alignment and the teacher would never start"),
+        (
+            ["--dry-run", "--model", "detr", "--steps", "5", "SOLVER.BURN_IN", "5"],
+            "alignment and the teacher would never start",
+        ),
         (["--model", "detr", "MODEL.WEIGHTS", ""], "whole detector"),
+        (["--dry-run", "DATASETS.HELD_OUT", "0"], "this run has none"),
         (["--time", "5"], "a time with its unit"),
         (["--time", "5m", "--steps", "5"], "only one of them"),
         (["--fuse-with", "missing.pth"], "no weights file"),

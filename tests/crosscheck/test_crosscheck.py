@@ -1,11 +1,14 @@
 """Trust, thresholds and verdicts, on made-up detectors whose quality is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from aqt.crosscheck.contenders import Contender, Sets
 from aqt.crosscheck.estimating import estimate_differences
+from aqt.crosscheck.expected import expected_ap50
 from aqt.crosscheck.images import ImageSet
 from aqt.crosscheck.measuring import measure_differences
 from aqt.crosscheck.scoring import match_set, rank_by_class
@@ -63,6 +66,14 @@ def test_its_ap50_is_evaluation_s():
 def test_trust_follows_the_evidence_and_a_class_that_the_partner_lacks_stays_whole(trained, partner, least, most):
     scores, corners = choose_shares(detector(*trained), pretrained(*partner, known=(True, False)), images())
     assert least <= scores[0] <= most and scores[1] == corners[1] == 0
+
+
+def test_a_smaller_source_set_is_no_loss_of_confidence():
+    def with_few_source_images(contender):
+        return replace(contender, found=contender.found._replace(source=contender.found.source[:8]))
+
+    timid, partner = map(with_few_source_images, (detector(1, 1, level=0.3), pretrained(1, 1, level=0.9)))
+    assert expected_ap50(timid, images(8), partner).min() > 90
 
 
 @pytest.mark.parametrize("count", [0, 1])

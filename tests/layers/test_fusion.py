@@ -3,6 +3,7 @@ import torch
 
 from aqt.layers.detections import Detections
 from aqt.layers.fusion import fuse
+from aqt.layers.suppression import suppress_duplicates
 
 
 def detections(*rows):
@@ -29,3 +30,13 @@ def test_shares_of_0_and_1_give_either_detector_s_own_boxes():
     torch.testing.assert_close([each[:, :3] for each in first], [each[:, :3] for each in FIRST])
     second = fuse(FIRST, SECOND, torch.ones(2), torch.ones(2))
     torch.testing.assert_close([each[:, :2] for each in second], [each[:, [1, 0]] for each in SECOND])
+
+
+def test_mixed_precision_changes_no_box():
+    def run():
+        suppressed = suppress_duplicates(FIRST, 3, max_iou=0.5, voting_iou=0.7)
+        return suppressed, fuse(FIRST, SECOND, torch.full((2,), 0.3), torch.full((2,), 0.3))
+
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = run()
+    torch.testing.assert_close(mixed, run(), rtol=0, atol=0)

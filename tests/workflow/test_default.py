@@ -12,6 +12,7 @@ import torch
 
 import aqt
 from aqt.engine import run_training
+from aqt.labellers import DetectorLabeller
 from tests import tiny
 from tests.detectors.tiny_dino import save_backbone
 
@@ -89,6 +90,11 @@ def test_the_export_holds_the_fusion_and_the_thresholds(run, tmp_path, share):
     assert json.loads(session.get_modelmeta().custom_metadata_map["thresholds"]) == [*run.verdict.thresholds.values()]
 
 
+def test_it_serves_as_a_labeller(run):
+    (found,) = DetectorLabeller(aqt.Predictor(run.weights, device="cpu").model)([tiny.target_image((48, 64))])
+    assert len(found) and found.image_size == (48, 64)
+
+
 def test_the_report_opens_with_the_verdict_and_has_no_empty_section(run):
     sections = run.report.read_text().split("<section")[1:]
     summary = html.unescape(sections[0])
@@ -103,7 +109,12 @@ def test_a_resume_keeps_the_partner_and_a_longer_run_is_checked_again(run, optio
     for key in ("thresholds", "model"):
         torch.testing.assert_close(tiny.saved(folder)[key], tiny.saved(options["output"])[key], rtol=0, atol=0)
     assert aqt.Predictor(folder / "model_final.pth").model.partner
-    longer = aqt.adapt(**options | {"output": folder, "resume": True, "steps": 82, "fuse_with": "none"})
+    alone = aqt.adapt(**options | {"output": folder, "resume": True, "fuse_with": "none", "baseline": False})
+    scored = aqt.evaluate(alone.weights, data=options["val"], images=options["val_images"], device="cpu")
+    assert alone.scores.ap == pytest.approx(scored.ap, abs=0.2) and not alone.verdict.comparisons
+    longer = aqt.adapt(
+        **options | {"output": folder, "resume": True, "steps": 82, "fuse_with": "none", "baseline": True}
+    )
     assert [each.rival for each in longer.verdict.comparisons] == ["training on the source alone"]
     assert tiny.saved(folder)["aqt_format"] == 1 and "partner" not in tiny.saved(folder)
 

@@ -37,13 +37,14 @@ def expected_ap50(contender: Contender, source: ImageSet, pretrained: Contender 
 
 def _confidence_on_target(contender: Contender) -> np.ndarray:
     """[K]: as a multiple of that on the source."""
-    class_count = len(contender.known_classes)
-    return _confidence(contender.found.target, class_count) / _confidence(contender.found.source, class_count)
+    class_count, (source, target, _) = len(contender.known_classes), contender.found
+    prior = _PRIOR_CONFIDENCE / min(len(source), len(target))
+    return (_confidence(target, class_count) + prior) / (_confidence(source, class_count) + prior)
 
 
 def _confidence(found: Found, class_count: int) -> np.ndarray:
-    """[K]: a soft count of the confident detections. Cubed, the many low scores add little."""
-    total = np.full(class_count, _PRIOR_CONFIDENCE)
+    """[K]: a soft count of the confident detections in an image. Cubed, the many low scores add little."""
+    total = np.zeros(class_count)
     for _, scores, classes in found:
         total += np.bincount(classes[0].numpy(), scores[0].numpy() ** 3, class_count)
-    return total
+    return total / len(found)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from aqt.layers.boxes import iou_and_giou, to_centre_and_size
 from aqt.layers.detections import Detections
+from aqt.layers.precision import without_autocast
 
 _MIN_IOU = 0.5
 _TINY = 1e-12
@@ -23,12 +24,13 @@ def fuse(first: Detections, second: Detections, score_shares: Tensor, corner_sha
         corner_shares: [K], in 0..1: the same for a pair's corners, of which the surer detector gets more.
     """
     pairs = _pair_up(first, second)  # [B, N, M]
-    paired_scores = (pairs @ second.scores[..., None])[..., 0]
+    with without_autocast(pairs.device):  # In half precision a corner would be off by pixels.
+        paired_scores, paired_corners = (pairs @ second.scores[..., None])[..., 0], pairs @ second.corners
     share, corner_share = score_shares[first.classes], corner_shares[first.classes]
     scores = (1 - share) * first.scores + share * paired_scores
     pull = corner_share * paired_scores
     pull = pull / (pull + (1 - corner_share) * first.scores + _TINY)
-    corners = first.corners + pull[..., None] * (pairs @ second.corners - first.corners)
+    corners = first.corners + pull[..., None] * (paired_corners - first.corners)
 
     unpaired_scores = score_shares[second.classes] * second.scores * (1 - pairs.sum(dim=1))
     scores, best = torch.cat((scores, unpaired_scores), dim=1).topk(first.scores.shape[1], dim=1)

@@ -7,6 +7,7 @@ import torch
 
 from aqt.layers.boxes import iou_and_giou, to_centre_and_size
 from aqt.layers.detections import Detections
+from aqt.layers.precision import without_autocast
 
 # Each round settles one more link of a chain of boxes that suppress each other (Zheng et al., 2020).
 _ROUNDS = 8
@@ -30,6 +31,7 @@ def suppress_duplicates(candidates: Detections, count: int, *, max_iou: float, v
         kept = ((kept[:, None] @ suppresses)[:, 0] == 0).to(scores.dtype)
 
     votes = ((iou > voting_iou) | (ranks[:, None] == ranks)) * (scores[:, None] + 1e-9)
-    corners = votes @ corners / votes.sum(dim=-1, keepdim=True)
+    with without_autocast(corners.device):  # In half precision a corner would be off by pixels.
+        corners = votes @ corners / votes.sum(dim=-1, keepdim=True)
     scores, best = (scores * (kept + (1 - kept) * _SUPPRESSED)).topk(torch.sym_min(count, scores.shape[1]), dim=1)
     return Detections(corners.gather(1, best[..., None].expand(-1, -1, 4)), scores, classes.gather(1, best))

@@ -71,7 +71,9 @@ class Partner(nn.Module):
         return own if self.works_alone else fuse(models, own, self.score_shares, self.corner_shares)
 
     def image_of(self, sample: Sample) -> Tensor:
-        """The partner's input: from the sample if its mapper knew of the partner, and else from its file."""
+        """The partner's input: the sample's own, or else made from the original file, or else from its `image`."""
         if PARTNER_IMAGE in sample:
             return sample[PARTNER_IMAGE]
-        return self.mapper({"file_name": sample["file_name"]})["image"]
+        if "file_name" in sample:
+            return self.mapper({"file_name": sample["file_name"]})["image"]
+        return self.mapper.from_pixels(sample["image"].permute(1, 2, 0).byte().cpu().numpy())["image"]

@@ -78,7 +78,7 @@ def adapt(
         num_gpus: the number of processes: one for each GPU, or CPU processes.
         dry_run: stop once the plan is printed, and write nothing.
         resume: go on with the plan and the checkpoint in `output`.
-        overrides: config keys and values that win over the plan, such as `{"SOLVER.BASE_LR": 1e-5}`.
+        overrides: config keys and values that win over the plan, such as `{"SEED": 1}`.
     """
     data = Data(_sources(source, source_images), path_texts(target, "--target"), _validation_set(val, val_images))
     if steps is not None:

@@ -1,5 +1,6 @@
 """The stage after training: it fuses, chooses thresholds, and compares the result with what the user had before."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,11 @@ from aqt.engine.output import lock_output
 from aqt.engine.saving import FINAL
 from aqt.evaluation import AP50Evaluator
 from aqt.meta_arch.adaptive_detector import to_instances
+from aqt.runtime.errors import InputError
 from aqt.runtime.logs import logging_to
 from aqt.workflow.plan import BASELINE, Plan
+
+logger = logging.getLogger(__name__)
 
 TRAINED, SOURCE_ONLY = "the trained detector", "training on the source alone"
 _PARTNER_ENTRIES = ("model", "class_names", "architecture", "preprocessing")
@@ -61,7 +65,7 @@ def run_check(plan: Plan) -> None:
         thresholds = choose_thresholds(delivered, contest.images.source)
         checkpoint["thresholds"] = dict(zip(class_names, thresholds, strict=True))
         write_checkpoint(path, checkpoint)
-        if val and "partner" in checkpoint:  # Training has scored the trained detector alone.
+        if val:  # The scores that are there may be of the trained detector alone, or of an earlier fusion.
             _write_scores(delivered, val, class_names, plan.output)
         Verdict(
             [_compare(contest, rival, delivered, fusion[0] if fusion else None) for rival in rivals],
@@ -81,9 +85,13 @@ def _validation_set(tree: DictConfig) -> LabelledSet | None:
 
 def _start(contest: Contest, weights: str) -> list[Contender]:
     """The run's first weights, if they are a whole detector and are still there."""
-    if not weights or weights.startswith("timm/") or (Path(weights).is_absolute() and not Path(weights).exists()):
+    if not weights or weights.startswith("timm/"):  # timm has only backbones.
         return []
-    checkpoint = read_checkpoint(weights)
+    try:
+        checkpoint = read_checkpoint(weights)
+    except InputError as error:
+        logger.warning("The first weights are left out of the comparison: %s", error)
+        return []
     if "architecture" not in checkpoint or not holds_detector(checkpoint):
         return []
     return [contest.enter(f"the untouched {Path(weights).name}", checkpoint, weights)]

@@ -57,7 +57,7 @@ def make_plan(
     """
     check_unused(output, resume)
     given = _given_settings(overrides, {"MODEL.WEIGHTS": weights, "SOLVER.MAX_ITER": steps, "MODEL.DEVICE": device})
-    if seconds and "SOLVER.MAX_ITER" in given:
+    if seconds and "SOLVER.MAX_ITER" in given and not holds_checkpoints(output):
         raise InputError("--time chooses the number of steps, so give only one of them.")
     on_gpu = checked_device(given.get("MODEL.DEVICE", default_device())).type == "cuda"
     data = data.with_absolute_paths()
@@ -70,7 +70,8 @@ def make_plan(
         recipe, cfg = saved.recipe, saved.cfg.clone()
         set_keys(cfg, saved.changes(given, survey, on_gpu) | placement, "The plan")
         saved.check_same_data(survey, cfg.SOLVER.MAX_ITER)
-        draft = _Draft(recipe, cfg, survey, processes, bool(baseline or saved.has_baseline), saved.fuse_with)
+        baseline = saved.has_baseline if baseline is None else baseline
+        draft = _Draft(recipe, cfg, survey, processes, baseline, saved.fuse_with)
     else:
         recipe, cfg = choose_recipe(survey, given, model, method or "plus", on_gpu)
         set_keys(cfg, given | placement, "The plan")
@@ -82,6 +83,8 @@ def make_plan(
     if not saved:
         draft = _within(seconds, draft, given) if seconds else draft
         draft.cfg = draft.scheduled(given.get("SOLVER.MAX_ITER", 0), given)
+    if draft.fuse_with and not draft.cfg.DATASETS.HELD_OUT:
+        raise InputError("Whom to trust is decided on held-out images, and this run has none. Give --fuse-with none.")
     tree = as_tree(draft.cfg)
     check_batch_size(tree.dataloader.train.total_batch_size, processes)
     if not saved:  # Otherwise it depends on the checkpoint, and the trainer checks it.

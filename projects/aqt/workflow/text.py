@@ -30,7 +30,7 @@ def plan_to_text(plan: Plan) -> str:
         "schedule": f"{cfg.SOLVER.MAX_ITER} steps of {cfg.SOLVER.IMS_PER_BATCH} image(s) from each domain{views}",
         "then": "\n".join(checks),
         "device": f"{plan.device}, {str(precision).removeprefix('torch.')}, {plan.processes} process(es)",
-        "time": _duration(sum(stage.seconds for stage in plan.stages if not stage.done)),
+        "time": _duration(sum(stage.seconds for stage in plan.stages)),
     }
     paragraphs = [tabulate(rows.items(), tablefmt="plain", disable_numparse=True)]
     if survey.notes:
