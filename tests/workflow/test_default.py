@@ -100,6 +100,7 @@ def test_the_report_opens_with_the_verdict_and_has_no_empty_section(run):
     summary = html.unescape(sections[0])
     assert all(comparison.sentence() in summary for comparison in run.verdict.comparisons)
     assert "threshold to deploy" in summary and "6 labelled images" in summary and summary.count("<img") == 2
+    assert "Features by domain" not in "".join(sections)  # Without an alignment, no model runs again.
     assert all(re.search("<(img|table|pre|p)[ >]", section) for section in sections)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from aqt.runtime import limits
 from aqt.runtime.atomic import write_atomically
-from aqt.runtime.text_files import read_json, reading
+from aqt.runtime.text_files import read_json, reading, shortened
 
 VERDICT_FILE = "verdict.json"
 BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
@@ -65,8 +65,17 @@ class Comparison:
             interval = f"95% interval {mean.low:+.1f} to {mean.high:+.1f}"
             return f"{words}: AP50 {mean.before:.1f} to {mean.after:.1f} ({mean.change:+.1f}, {interval})."
         if mean.answer == CANNOT_TELL:
-            return f"{words}. Label 30 target images, and give them as --val with --resume."
+            advice = "Label 30 target images, and give them as --val with --resume."
+            return " ".join([f"{words} over all classes.", *self._clear_classes(), advice])
         return f"{words}: {mean.change:+.0f} points of AP50, estimated without labels."
+
+    def _clear_classes(self) -> list[str]:
+        sentences = []
+        for answer in (BETTER, WORSE):
+            names = [name for name, each in self.differences.by_class.items() if each.answer == answer]
+            if names:
+                sentences.append(f"It is {answer} for {shortened(', '.join(names))}.")
+        return sentences
 
 
 @dataclass(frozen=True)

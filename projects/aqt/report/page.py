@@ -9,6 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
+from aqt.config.method_parts import MethodParts
 from aqt.report.curves import precision_recall, training_curves
 from aqt.report.pictures import Pictures
 from aqt.report.runs import Run, read_runs
@@ -47,7 +48,7 @@ def _sections(runs: Sequence[Run], device: str) -> list[Section]:
     pictures, adapted = Pictures(runs, device), runs[-1]
     # A run that aqt adapt has checked brings its own pictures. Its models run again only to show their alignments.
     is_checked = adapted.verdict is not None and len(runs) <= 2
-    runs_models = not is_checked or bool(adapted.checkpoint["architecture"]["adapters"])
+    runs_models = not is_checked or MethodParts.from_config(adapted.checkpoint["architecture"], {}).alignment
     features, samples = pictures.features() if runs_models else (Section(""), [])
     sections = [
         summary(adapted, pictures.data) if adapted.verdict else Section(""),
