@@ -31,8 +31,7 @@ ROWS = [
     SOURCE_ONLY,
     DEFAULT,
     Row("20_images", "from 20 source images", source_images=20),
-    # These two see the first of the default's views, and the same held-out images.
-    Row("100_steps", "100 steps", {"steps": 100}, {"DATASETS.HELD_OUT": 64}),
+    # A broken run, for the verdict to judge.
     Row("20_steps", "20 steps", {"steps": 20}, {"DATASETS.HELD_OUT": 64}),
     Row("queries", "with the paper's queries", overrides=_QUERIES),
 ]
