@@ -8,7 +8,7 @@ import numpy as np
 
 from aqt.crosscheck.detecting import Found
 from aqt.data.selection import Record
-from aqt.evaluation.average_precision import RECALL_LEVELS, Matches, detection_limit, match_image
+from aqt.evaluation.average_precision import Matches, detection_limit, match_image, precision_curve
 
 RESAMPLES, CONFIDENCE = 500, 0.95
 
@@ -27,10 +27,7 @@ class Ranking(NamedTuple):
         weights, boxes = counts[self.images], counts @ self.boxes
         if not boxes:
             return np.nan
-        true = (weights * self.hits).cumsum()
-        precision = np.append(true / np.maximum(weights.cumsum(), 1), 0)
-        best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-        return 100 * float(best_from_here[np.searchsorted(true / boxes, RECALL_LEVELS)].mean())
+        return 100 * float(precision_curve((weights * self.hits).cumsum(), weights.cumsum(), boxes).mean())
 
     def f1_scores(self) -> np.ndarray:
         """[D]: the F1 if each detection's score is the threshold."""

@@ -90,10 +90,18 @@ def precision_curves(images: list[Matches], box_counts: dict[int, int]) -> np.nd
         own = own[np.argsort(-scores[own], kind="stable")]
         for column in range(len(IOU_THRESHOLDS)):
             true, false = hits[own, column].cumsum(), misses[own, column].cumsum()
-            precision = np.append(true / np.maximum(true + false, 1), 0)  # 0 past the highest recall
-            best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-            result[row, column] = best_from_here[np.searchsorted(true / count, RECALL_LEVELS)]
+            result[row, column] = precision_curve(true, true + false, count)
     return result
+
+
+def precision_curve(true: np.ndarray, kept: np.ndarray, boxes: float) -> np.ndarray:
+    """[R]: the best precision at each recall level or above, of a class with so many labelled `boxes`.
+
+    `true` and `kept` [D] are running counts of the hits and of all detections, from the best score down.
+    """
+    precision = np.append(true / np.maximum(kept, 1), 0)  # 0 past the highest recall
+    best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
+    return best_from_here[np.searchsorted(true / boxes, RECALL_LEVELS)]
 
 
 def _overlaps(boxes: np.ndarray, labels: np.ndarray, crowd: np.ndarray) -> np.ndarray:

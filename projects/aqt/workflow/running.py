@@ -42,9 +42,10 @@ def run_plan(plan: Plan, *, resume: bool = False) -> AdaptResult:
             training = partial(_train, plan, stage, resume)
             launch(training, device=checked_device(plan.device), processes_per_machine=plan.processes)
         stage.done = True
-        plan.save()
         if stage.name == CHECK:  # It may have another partner than the plan that was saved for training.
             _save(plan)
+        else:
+            plan.save()
     scores = _scores_by_stage(plan)
     verdict = Verdict.load(plan.output) if any(stage.name == CHECK for stage in plan.stages) else None
     text = plan_to_text(plan)
